@@ -1,0 +1,3 @@
+from ddfire_med.cli import main
+
+raise SystemExit(main())

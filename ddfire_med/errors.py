@@ -1,0 +1,26 @@
+"""Failures that a user can act on. The command line prints each as one line."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class DDfireError(Exception):
+    """The base of this package's errors."""
+
+
+class InputError(DDfireError, ValueError):
+    """A file, an array or a setting that cannot be used."""
+
+
+class SolverError(DDfireError, ArithmeticError):
+    """A solver's result is not finite."""
+
+
+def explain(error: "ValidationError") -> str:
+    """A pydantic error on one line."""
+    faults = [
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in error.errors()
+    ]
+    return "; ".join(faults[:4]).replace("Value error, ", "")

@@ -1,0 +1,1 @@
+"""Simulated measurements, image metrics and the demonstration."""

@@ -1,0 +1,191 @@
+"""The one path from raw data to images: read, prepare, solve, write."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ddfire_med.errors import DDfireError, InputError
+from ddfire_med.io.destination import Destination
+from ddfire_med.io.geometry import describe
+from ddfire_med.io.readers import open_scan
+from ddfire_med.io.scan import KSpace, Scan
+from ddfire_med.io.volume import Volume
+from ddfire_med.prepare import prepare
+from ddfire_med.priors import Prior, TrainedPrior, load_prior
+from ddfire_med.solvers import Noise, Solver, make_solver
+
+RECORD_VERSION = 1
+
+FilePath = str | PathLike[str]
+Array = np.ndarray | Tensor
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reconstruction(Volume):
+    """A volume with the record of how it was made, and its file if one was written."""
+
+    record: dict[str, Any]
+    path: Path | None
+
+
+def reconstruct(
+    source: FilePath | Array,
+    out: FilePath | None = None,
+    *,
+    mask: Array | None = None,
+    geometry: FilePath | Mapping[str, Any] | None = None,
+    solver: str | Solver = "fire",
+    prior: FilePath | Prior | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    batch_size: int | None = None,
+    format: str = "nifti",
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Reconstruction:
+    """Reconstruct a raw file or an array, and write the result into the folder `out` if one is given.
+
+    An array is complex k-space, (slices, coils, readout, phase), with an optional `mask`; or it is a
+    sinogram, (slices, views, detectors), with a `geometry`: a geometry file or a mapping of its keys.
+    The prior defaults to the bundled one for the modality. `options`, such as `nfe` or `preset`, go to
+    a solver that is given by name. Raises `InputError` or `SolverError`, naming the file.
+    """
+    started = time.perf_counter()
+    if isinstance(solver, str):
+        solver = make_solver(solver, **options)
+    elif options:
+        raise InputError(
+            f"{', '.join(options)}: give options to the solver itself, or give the solver by name"
+        )
+    if seed < 0 or (batch_size is not None and batch_size < 1):
+        raise InputError("the seed must be 0 or more, and the batch size 1 or more")
+    device = choose_device(device)
+    path = None if isinstance(source, np.ndarray | Tensor) else Path(source)
+
+    with _naming(path), _open(source, mask, geometry) as scan:
+        if solver.modality not in (None, scan.modality):
+            raise InputError(
+                f"{type(solver).__name__} is for {solver.modality}, and this is {scan.modality} data"
+            )
+        if not solver.network_calls:
+            prior = None
+        elif not callable(prior):
+            prior = load_prior(scan.modality if prior is None else prior, device)
+        destination = None if out is None else Destination(Path(out), path, format, overwrite)
+        with tqdm(total=len(scan), desc=path and path.name, disable=not progress, bar_format=_BAR) as bar:
+            volume, figures = _solve(scan, solver, prior, seed, device, batch_size, bar)
+
+    record = {
+        "format_version": RECORD_VERSION,
+        "use": "research only, not for diagnosis",
+        "input": path and path.name,
+        "modality": scan.modality,
+        "shape": list(volume.image.shape),
+        "unit": volume.unit,
+        "solver": {"name": type(solver).__name__, "settings": asdict(solver)},
+        "prior": {"name": prior.name, "sha256": prior.sha256} if isinstance(prior, TrainedPrior) else None,
+        "seed": seed,
+        **figures,
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "versions": {"python": python_version()}
+        | {name: version(name) for name in ("ddfire-med", "torch", "numpy")},
+        "seconds": round(time.perf_counter() - started, 3),
+    }
+    if destination:
+        destination.write(volume, record)
+    return Reconstruction(**vars(volume), record=record, path=destination.image if destination else None)
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """`auto` is CUDA where there is one, and otherwise the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    known = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+    known += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if str(name) not in known:
+        raise InputError(f"the device {str(name)!r} is not available; there is: auto, {', '.join(known)}")
+    return torch.device(name)
+
+
+_BAR = "{l_bar}{bar}| {n:.0f}/{total} slices [{elapsed}<{remaining}]"
+
+
+def _solve(
+    scan: Scan,
+    solver: Solver,
+    prior: Prior | None,
+    seed: int,
+    device: torch.device,
+    batch_size: int | None,
+    bar: tqdm,
+) -> tuple[Volume, dict[str, list[float]]]:
+    """The volume, and the record's figures for each slice."""
+
+    def counted(noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        assert prior is not None
+        bar.update(min(len(noisy) / solver.network_calls, len(scan) - bar.n))
+        return prior(noisy, sigma)
+
+    noise_sigma, residual = np.zeros((2, len(scan)))
+    with torch.no_grad(), torch.autocast(device.type, enabled=False):
+        volume, batches = prepare(scan, device, batch_size)
+        for batch in batches:
+            problem = batch.problem
+            x = solver(problem, None if prior is None else counted, Noise(seed, batch.slices, device))
+            volume.image[batch.slices] = batch.to_image(x).cpu()
+            noise_sigma[batch.slices] = batch.noise_sigma.cpu()
+            ratio = problem.misfit(x) / (problem.measurements * problem.noise_variance)
+            residual[batch.slices] = ratio.sqrt().flatten().cpu()
+            bar.update(batch.slices[-1] + 1 - bar.n)
+    bar.update(len(scan) - bar.n)
+    figures = {"noise_sigma": noise_sigma, "data_residual": residual}
+    return volume, {name: [float(f"{value:.4g}") for value in values] for name, values in figures.items()}
+
+
+@contextmanager
+def _open(
+    source: FilePath | Array, mask: Array | None, geometry: FilePath | Mapping[str, Any] | None
+) -> Iterator[Scan]:
+    if not isinstance(source, np.ndarray | Tensor):
+        if mask is not None or geometry is not None:
+            raise InputError("mask and geometry go with arrays; a file brings its own")
+        with open_scan(Path(source)) as scan:
+            yield scan
+    elif geometry is None:
+        if source.ndim != 4:
+            raise InputError(
+                f"an array of shape {tuple(source.shape)} is neither k-space, (slices, coils, readout, phase), "
+                "nor a sinogram with a geometry"
+            )
+        yield KSpace(_numpy(source), None if mask is None else _numpy(mask))
+    elif mask is None:
+        yield describe(_numpy(source), geometry if isinstance(geometry, Mapping) else Path(geometry))
+    else:
+        raise InputError("a mask is for k-space and a geometry is for a sinogram: give one")
+
+
+def _numpy(array: Array) -> np.ndarray:
+    return array.numpy(force=True) if isinstance(array, Tensor) else np.asarray(array)
+
+
+@contextmanager
+def _naming(path: Path | None) -> Iterator[None]:
+    """Puts the file's name in front of our errors."""
+    try:
+        yield
+    except DDfireError as error:
+        if path is not None:
+            error.args = (f"{path}: {error}",)
+        raise

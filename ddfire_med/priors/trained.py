@@ -1,0 +1,92 @@
+"""Presents a trained network as a prior: complex channels, padding, tiling and the range of sigma."""
+
+from itertools import product
+from typing import Annotated, Literal, Self
+
+import torch
+from pydantic import BaseModel, Field, Json, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ddfire_med.errors import InputError
+from ddfire_med.priors.network import UNet
+from ddfire_operators.batch import per_sample
+
+TILE = 768  # pixels kept from each tile of a large image
+MARGIN = 128  # context around them, which matches the whole image within about 1e-4
+
+
+class Architecture(BaseModel, frozen=True):
+    name: Literal["unet"]
+    widths: tuple[PositiveInt, ...] = Field(min_length=1, max_length=7)
+    depths: tuple[Annotated[int, Field(ge=1, le=64)], ...]
+
+    @model_validator(mode="after")
+    def _one_depth_each(self) -> Self:
+        if len(self.depths) != len(self.widths):
+            raise ValueError("each width needs one depth")
+        return self
+
+
+class Description(BaseModel, frozen=True):
+    """What a prior's file says of itself: its safetensors metadata, as `docs/priors.md` defines it."""
+
+    format_version: Literal["1"]
+    modality: str
+    network: Json[Architecture]
+    channels: Json[tuple[str, ...]]
+    value_scale: str
+    sigma_range: Json[tuple[PositiveFloat, PositiveFloat]]
+
+    @property
+    def is_complex(self) -> bool:
+        return self.channels == ("real", "imaginary")
+
+
+class TrainedPrior(nn.Module):
+    """A `Prior` for images of any size. Sigma is held inside the range that the network was trained on."""
+
+    def __init__(self, network: UNet, description: Description, name: str, sha256: str) -> None:
+        super().__init__()
+        self.network, self.description, self.name, self.sha256 = network, description, name, sha256
+
+    def forward(self, noisy: Tensor, sigma: Tensor | float) -> tuple[Tensor, Tensor]:
+        self._check(noisy)
+        x = torch.cat([noisy.real, noisy.imag], dim=1) if noisy.is_complex() else noisy
+        sigma = per_sample(torch.as_tensor(sigma, dtype=torch.float32, device=x.device), x)
+        lowest, highest = self.description.sigma_range
+        x = x * (highest / sigma).clamp(max=1)  # stronger noise than it knows has already drowned the image
+        sigma = sigma.clamp(lowest, highest).expand(len(x), 1, 1, 1)
+        # A CPU is fastest while the activations fit in its cache, and a GPU when it has plenty to do.
+        pixels = 2**23 if x.is_cuda else 2**15 * torch.get_num_threads()
+        step = max(1, pixels // x[0, 0].numel())
+        both = torch.cat(list(map(self._tiled, x.float().split(step), sigma.split(step))))
+        estimate, variance = both[:, :-1], both[:, -1:]
+        return (torch.complex(*estimate.chunk(2, dim=1)) if noisy.is_complex() else estimate), variance
+
+    def _check(self, noisy: Tensor) -> None:
+        is_complex = self.description.is_complex
+        channels = 1 if is_complex else len(self.description.channels)
+        if noisy.ndim != 4 or noisy.shape[1] != channels or noisy.is_complex() != is_complex:
+            raise InputError(
+                f"the prior {self.name!r} takes {'complex' if is_complex else 'real'} images of shape "
+                f"(batch, {channels}, rows, columns), not {noisy.dtype} of shape {tuple(noisy.shape)}"
+            )
+
+    def _tiled(self, x: Tensor, sigma: Tensor) -> Tensor:
+        """The estimate with its variance as a last channel."""
+        if max(x.shape[-2:]) <= TILE + 2 * MARGIN:
+            return self._padded(x, sigma)
+        result = x.new_empty(len(x), x.shape[1] + 1, *x.shape[-2:])
+        for row, column in product(*(range(0, n, TILE) for n in x.shape[-2:])):
+            top, left = max(row - MARGIN, 0), max(column - MARGIN, 0)
+            tile = self._padded(x[..., top : row + TILE + MARGIN, left : column + TILE + MARGIN], sigma)
+            kept = tile[..., row - top :, column - left :][..., :TILE, :TILE]
+            result[..., row : row + TILE, column : column + TILE] = kept
+        return result
+
+    def _padded(self, x: Tensor, sigma: Tensor) -> Tensor:
+        rows, columns = x.shape[-2:]
+        below, right = -rows % self.network.stride, -columns % self.network.stride
+        x = F.pad(x, (0, right, 0, below), "reflect" if below < rows and right < columns else "replicate")
+        return torch.cat(self.network(x, sigma), dim=1)[..., :rows, :columns]

@@ -1,0 +1,57 @@
+"""DDfire: DDIM with FIRE in place of the denoiser."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from ddfire_med.errors import InputError
+from ddfire_med.priors import Prior
+from ddfire_med.priors.flips import Flipping
+from ddfire_med.problem import Problem
+from ddfire_med.solvers.base import option
+from ddfire_med.solvers.fire import FIRE
+from ddfire_med.solvers.noise import Noise
+from ddfire_med.solvers.schedules import decay, geometric, share_calls
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDfire(FIRE):
+    """Draws a sample from the posterior. Another seed gives another sample."""
+
+    sigma_end: float = option(0.01, "the last noise level", 1e-6, 1e6)
+    quiet: float = option(0.0, "the share of each FIRE run, at its end, without renoising", 0, 1)
+    levels: int = option(0, "DDIM levels; 0 takes half the network calls", 0, 100_000)
+    delta: float = option(
+        0.5, "the share of the levels, from the lowest, that get one FIRE iteration", 0, 0.99
+    )
+    eta: float = option(1.0, "fresh noise in each DDIM step: 0 is none, 1 is ancestral sampling", 0, 100)
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"published": FIRE.presets["published"] | {"eta": 1.5}}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.schedule()
+
+    def schedule(self) -> tuple[list[float], list[int], float]:
+        """The falling DDIM levels, the number of FIRE iterations at each, and `rho`."""
+        sigmas = geometric(self.sigma_start, self.sigma_end, self.levels or (self.nfe + 1) // 2)
+        if len(sigmas) == 1:
+            return sigmas, [self.nfe], decay(self.sigma_start, self.sigma_end, self.nfe)
+        try:
+            return sigmas, *share_calls(sigmas, self.delta, self.nfe)
+        except ValueError as error:
+            raise InputError(f"nfe is {self.nfe}, but {error}") from error
+
+    def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
+        sigmas, calls, rho = self.schedule()
+        prior = Flipping(prior) if self.flips else prior
+        x = problem.operator.direct_inverse(problem.y)
+        x = x + sigmas[0] * noise.like(x)
+        for sigma, following, count in zip(sigmas, [*sigmas[1:], 0.0], calls, strict=True):
+            estimate = self.iterate(problem, prior, noise, x, sigma, rho, count)
+            fresh = following * min(self.eta * math.sqrt(1 - (following / sigma) ** 2), 1)
+            kept = math.sqrt(following**2 - fresh**2) / sigma
+            x = kept * x + (1 - kept) * estimate + fresh * noise.like(x)
+        return x

@@ -1,0 +1,1 @@
+"""X-ray projectors and filtered back-projection."""

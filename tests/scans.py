@@ -1,0 +1,108 @@
+"""Small scans of a known object, made with NumPy and analytic formulas and not with our operators."""
+
+import json
+
+import h5py
+import numpy as np
+from sigpy.mri import birdcage_maps
+
+WATER = 0.02
+# x and y of the centre and the radius, as shares of the object's size, and the value added.
+DISCS = [(0.0, 0.0, 0.4, 1.0), (0.17, 0.1, 0.09, 0.6), (-0.1, -0.2, 0.07, -0.7)]
+
+
+def phantom(rows, columns, size=None, discs=DISCS):
+    """An object with no symmetry, `size` pixels across. Columns run along +x and rows along -y."""
+    size = size or min(rows, columns)
+    y, x = ((np.arange(4 * n) - (4 * n - 1) / 2) / (4 * size) for n in (rows, columns))
+    fine = sum(value * (np.hypot(x - a, -y[:, None] - b) < radius) for a, b, radius, value in discs)
+    return fine.reshape(rows, 4, columns, 4).mean((1, 3))
+
+
+def to_kspace(images):
+    return np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(images, (-2, -1)), norm="ortho"), (-2, -1))
+
+
+def complex_noise(shape, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *shape))
+    return real + 1j * imaginary
+
+
+def kspace(images, coils=6, sigma=0.01):
+    """(slices, coils, rows, columns), fully sampled."""
+    clean = to_kspace(birdcage_maps((coils, *images.shape[1:])) * images[:, None] * np.exp(0.7j))
+    return (clean + sigma * complex_noise(clean.shape)).astype("c8")
+
+
+def lines(count, step=3, central=12):
+    index = np.arange(count) - count // 2
+    return (index % step == 0) | ((index >= -central // 2) & (index < central // 2))
+
+
+def header(encoded, recon=None, voxel_mm=(0.8, 1.1, 4.0), trajectory="cartesian"):
+    def space(name, size):
+        matrix = "".join(f"<{a}>{n}</{a}>" for a, n in zip("xyz", (*size, 1), strict=True))
+        fov = "".join(f"<{a}>{n * mm}</{a}>" for a, n, mm in zip("xyz", (*size, 1), voxel_mm, strict=True))
+        return f"<{name}><matrixSize>{matrix}</matrixSize><fieldOfView_mm>{fov}</fieldOfView_mm></{name}>"
+
+    return (
+        '<?xml version="1.0" encoding="utf-8"?><ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">'
+        "<subjectInformation><patientName>PATIENT-NAME</patientName></subjectInformation>"
+        f"<encoding>{space('encodedSpace', encoded)}{space('reconSpace', recon or encoded)}"
+        f"<trajectory>{trajectory}</trajectory></encoding></ismrmrdHeader>"
+    )
+
+
+def write_fastmri(path, samples, **datasets):
+    with h5py.File(path, "w") as file:
+        for name, value in (
+            {"kspace": samples, "ismrmrd_header": header(samples.shape[-2:])} | datasets
+        ).items():
+            if value is not None:
+                file[name] = value
+    return path
+
+
+def geometry(views=40, **changes):
+    keys = {
+        "beam": "parallel",
+        "values": "counts",
+        "angles_deg": (np.arange(views) * 180 / views).tolist(),
+        "detectors": 71,
+        "detector_spacing_mm": 4.0,
+        "image_size": 48,
+        "pixel_mm": 4.0,
+        "incident_counts": 1e5,
+        "water_mu_per_mm": WATER,
+    }
+    return {key: value for key, value in (keys | changes).items() if value is not None}
+
+
+def chords(keys, size_mm=192, discs=DISCS):
+    """Exact line integrals of the phantom in units of water, (views, detectors), from the documented convention."""
+    angle = np.deg2rad(keys["angles_deg"])[:, None]
+    offset = (
+        (np.arange(3 * keys["detectors"]) - (3 * keys["detectors"] - 1) / 2) * keys["detector_spacing_mm"] / 3
+    )
+    along, across = np.exp(1j * angle), 1j * np.exp(1j * angle)  # points of the plane as x + iy
+    if "source_to_axis_mm" in keys:
+        start = -keys["source_to_axis_mm"] * across
+        direction = keys["source_to_detector_mm"] * across + offset * along
+    else:
+        start, direction = offset * along, across
+    total = 0
+    for a, b, radius, value in discs:
+        miss = ((size_mm * (a + 1j * b) - start) / (direction / abs(direction))).imag
+        total = total + 2 * value * np.sqrt(np.clip((size_mm * radius) ** 2 - miss**2, 0, None))
+    return WATER * total.reshape(len(angle), -1, 3).mean(2)
+
+
+def counts(keys, slices=1, size_mm=192):
+    mean = keys["incident_counts"] * np.exp(-chords(keys, size_mm))
+    return np.random.default_rng(0).poisson(mean, (slices, *mean.shape)).astype("f4")
+
+
+def write_sinogram(path, values, keys):
+    np.save(path, values)
+    path.with_suffix(".geometry.json").write_text(json.dumps(keys))
+    return path

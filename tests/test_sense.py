@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import scans
+import sigpy.mri
+import torch
+from dense import gap
+
+from ddfire_med import InputError
+from ddfire_med.prepare.espirit import calibration_block, espirit
+from ddfire_med.prepare.mri import SUPPORT
+from ddfire_med.prepare.noise import noise_covariance, whitening
+from ddfire_operators import Sense
+
+
+@pytest.mark.parametrize("size", [(16, 16), (15, 22), (18, 13)])
+@pytest.mark.parametrize("mask_rows", [1, None], ids=["lines", "points"])
+def test_sense_equals_sigpy(size, mask_rows, device):
+    maps = torch.randn(2, 4, *size, dtype=torch.complex64)
+    mask = (torch.rand(mask_rows or size[0], size[1]) < 0.4).float()
+    x, y = torch.randn(2, 1, *size, dtype=torch.complex64), torch.randn_like(maps)
+    ours = Sense(maps, mask).to(device)
+    for i in range(2):
+        theirs = sigpy.mri.linop.Sense(maps[i].numpy(), weights=mask.expand(size).numpy())
+        assert gap(ours(x.to(device))[i], theirs(x[i, 0].numpy())) < 1e-5
+        assert gap(ours.adjoint(y.to(device))[i, 0], theirs.H(y[i].numpy())) < 1e-5
+        assert gap(ours.normal(x.to(device))[i, 0], theirs.N(x[i, 0].numpy())) < 1e-5
+
+
+@pytest.mark.parametrize("size", [(64, 64), (57, 46)])
+def test_espirit_agrees_with_sigpy(size, device):
+    images = np.stack([scans.phantom(*size), scans.phantom(*size)[::-1] ** 2])
+    kspace = scans.kspace(images, coils=8, sigma=0.003)
+    calibration = torch.from_numpy(sigpy.resize(kspace, (2, 8, 24, 24))).to(device)
+    maps, eigenvalues = (x.cpu().numpy() for x in espirit(calibration, size, threshold=0.02))
+    for i, inside in enumerate(images > 0.05):
+        app = sigpy.mri.app.EspiritCalib(kspace[i], crop=0, output_eigenvalue=True, show_pbar=False)
+        their_maps, their_eigenvalues = app.run()
+        # Maps are defined up to a phase in each pixel.
+        assert abs((maps[i] * their_maps.conj()).sum(0))[inside].min() > 0.9999
+        assert abs(eigenvalues[i] - their_eigenvalues)[0][inside].max() < 1e-3
+
+
+@pytest.mark.parametrize(("central", "sigma"), [(8, 0.01), (24, 0.3)], ids=["8 lines", "heavy noise"])
+def test_maps_match_the_true_coils_over_the_whole_object(central, sigma):
+    image = scans.phantom(64, 64)
+    calibration = sigpy.resize(scans.kspace(image[None], 8, sigma), (1, 8, 40, central))
+    maps, eigenvalues = espirit(torch.from_numpy(calibration), image.shape, sigma)
+    assert abs((maps[0].numpy() * sigpy.mri.birdcage_maps((8, 64, 64)).conj()).sum(0))[image > 0].min() > 0.97
+    assert eigenvalues[0, 0][image > 0].min() > SUPPORT
+
+
+def test_calibration_block_is_fully_sampled():
+    mask = torch.from_numpy(scans.lines(64, step=4, central=10)).expand(30, 64)
+    assert calibration_block(mask) == (slice(0, 30), slice(27, 37))
+    with pytest.raises(InputError, match="fully sampled centre"):
+        calibration_block(torch.arange(64).expand(30, 64) % 2 == 0)
+
+
+@pytest.mark.parametrize("points", [False, True], ids=["lines", "points"])
+def test_whitening_finds_unequal_correlated_noise(points, device):
+    mixing = (np.eye(6) + 0.2 * scans.complex_noise((6, 6), 1)) * np.linspace(1, 2, 6)[:, None]
+    noise = np.einsum("ab,nbhw->nahw", 0.02 * mixing, scans.complex_noise((1, 6, 200, 180)))
+    mask = torch.rand(200, 180) < 0.3 if points else torch.from_numpy(scans.lines(180)).expand(200, 180)
+    kspace = (
+        torch.from_numpy((scans.kspace(scans.phantom(200, 180)[None], sigma=0) + noise).astype("c8")) * mask
+    )
+    whiten, unwhiten, sigma = (
+        x[0].cpu() for x in whitening(noise_covariance(kspace.to(device), mask.to(device)))
+    )
+    assert sigma.item() == pytest.approx(noise.real.std(), rel=0.1)
+    whitened = whiten.numpy() @ noise.reshape(6, -1)
+    spread = np.sqrt(np.linalg.eigvalsh(np.cov(whitened)) / 2) / sigma.item()
+    assert spread.min() > 0.75
+    assert spread.max() < 1.25
+    assert gap(unwhiten @ whiten, torch.eye(6)) < 1e-5
