@@ -84,7 +84,9 @@ def reconstruct(
         elif not callable(prior):
             prior = load_prior(scan.modality if prior is None else prior, device)
         destination = None if out is None else Destination(Path(out), path, format, overwrite)
-        with tqdm(total=len(scan), desc=path and path.name, disable=not progress, bar_format=_BAR) as bar:
+        with tqdm(
+            total=len(scan), desc=path and path.name, disable=not progress, bar_format=_BAR, mininterval=0.5
+        ) as bar:
             volume, figures = _solve(scan, solver, prior, seed, device, batch_size, bar)
 
     record = {
@@ -119,7 +121,7 @@ def choose_device(name: str | torch.device) -> torch.device:
     return torch.device(name)
 
 
-_BAR = "{l_bar}{bar}| {n:.0f}/{total} slices [{elapsed}<{remaining}]"
+_BAR = "{l_bar}{bar}| {n:.1f}/{total} slices [{elapsed}<{remaining}]"
 
 
 def _solve(
@@ -166,8 +168,8 @@ def _open(
     elif geometry is None:
         if source.ndim != 4:
             raise InputError(
-                f"an array of shape {tuple(source.shape)} is neither k-space, (slices, coils, readout, phase), "
-                "nor a sinogram with a geometry"
+                f"an array of shape {tuple(source.shape)} is neither k-space, "
+                "(slices, coils, readout, phase), nor a sinogram with a geometry"
             )
         yield KSpace(_numpy(source), None if mask is None else _numpy(mask))
     elif mask is None:

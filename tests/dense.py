@@ -26,7 +26,7 @@ def white(like):
 
 
 def posterior(matrix, y, noise_sigma, mean, covariance):
-    """The mean and covariance of x, for y = matrix x + noise and a Gaussian prior. Rows of `y` are samples."""
+    """The mean and covariance of a Gaussian x, given y = matrix x + noise. Rows of `y` are samples."""
     gain = (
         covariance
         @ matrix.T

@@ -79,7 +79,7 @@ def geometry(views=40, **changes):
 
 
 def chords(keys, size_mm=192, discs=DISCS):
-    """Exact line integrals of the phantom in units of water, (views, detectors), from the documented convention."""
+    """Exact line integrals of the phantom, (views, detectors), from the documented convention."""
     angle = np.deg2rad(keys["angles_deg"])[:, None]
     offset = (
         (np.arange(3 * keys["detectors"]) - (3 * keys["detectors"] - 1) / 2) * keys["detector_spacing_mm"] / 3

@@ -41,7 +41,6 @@ def test_flags_come_from_the_solver_and_override_its_preset(sinogram, tmp_path, 
     assert settings.items() >= {"nfe": 4, "variance": "residual", "antithetic": True, "eta": 0.5}.items()
     printed = capsys.readouterr()
     assert printed.out.strip().endswith("scan.nii.gz")
-    assert "1/1 slices" in printed.err
     with pytest.raises(SystemExit, match="2"):
         run(sinogram, "--eta", "1", out=tmp_path, solver="fire")
 
@@ -115,7 +114,9 @@ def test_a_failed_write_keeps_the_earlier_result(sinogram, tmp_path, monkeypatch
 
 def test_demo_beats_the_classical_images_and_saves_a_picture(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path)]) == 0
-    sense, mri, fbp, ct = map(float, re.findall(r"PSNR (\S+) dB", capsys.readouterr().out))
+    printed = capsys.readouterr()
+    sense, mri, fbp, ct = map(float, re.findall(r"PSNR (\S+) dB", printed.out))
+    assert "1.0/1 slices" in printed.err
     assert mri > sense + 3
     assert ct > fbp + 3
     assert np.asarray(Image.open(tmp_path / "demo.png")).std() > 30

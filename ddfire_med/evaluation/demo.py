@@ -32,7 +32,7 @@ class Case:
 def mri_case() -> Case:
     image, _ = _sample("examples_overlay.dcm")
     image = image.T  # phase encoding runs along the short axis, as it does on a scanner
-    mask = simulate.equispaced_lines(image.shape[1], acceleration=6, central=20)
+    mask = simulate.equispaced_lines(image.shape[1], acceleration=5, central=20)
     kspace = simulate.multicoil_kspace(image[None], coils=8, noise=0.01) * mask
     title = f"MRI: abdomen, 8 coils, {mask.sum()} of {len(mask)} lines"
     return Case(
@@ -48,6 +48,8 @@ def mri_case() -> Case:
 
 def ct_case() -> Case:
     image, pixel_mm = _sample("CT_small.dcm")
+    radius = np.hypot(*(np.indices(image.shape) - (len(image) - 1) / 2))
+    image = np.where(radius < len(image) / 2 - 2, image, -1000)  # a square's edges would be unfair to FBP
     views, incident_counts = 24, 2e5
     geometry = {
         "beam": "parallel",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tokenize import TokenError
 
 import h5py
 import numpy as np
@@ -23,7 +24,7 @@ def open_scan(path: Path) -> Iterator[Scan]:
             raise
         except FileNotFoundError as error:
             raise InputError("no such file") from error
-        except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError) as error:
             raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
         yield scan
 
@@ -36,7 +37,7 @@ def _open(path: Path, files: ExitStack) -> Scan:
     if start.startswith(np.lib.format.MAGIC_PREFIX):
         try:
             values = np.load(path, mmap_mode="r", allow_pickle=False)
-        except ValueError as error:
+        except (ValueError, SyntaxError, TokenError) as error:
             raise InputError(f"a truncated or damaged .npy file: {error}") from error
         return describe(values, path.with_suffix(".geometry.json"))
     if h5py.is_hdf5(path):

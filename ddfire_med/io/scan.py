@@ -137,7 +137,7 @@ class Sinogram:
             raise InputError(f"counts reach {high:.4g}, far more than the incident_counts of {incident:g}")
         elif high < 0.02 * incident:
             raise InputError(
-                f"counts reach only {high:.4g} of the incident_counts of {incident:g}; are they line integrals?"
+                f"counts reach only {high:.4g} of {incident:g} incident; are they line integrals?"
             )
 
     def _brightest_at_the_ends(self) -> bool:

@@ -61,7 +61,7 @@ def _line_integrals(scan: Sinogram, slices: list[int], device: torch.device) -> 
     """The integrals and their noise variance, each (batch, 1, views, detectors)."""
     values = torch.from_numpy(np.stack([scan.read(index) for index in slices])).to(device)[:, None]
     if scan.incident_counts is None:
-        return values, _roughness(values).square().expand_as(values)
+        return values, _noise_curve(values)
     # A ray's own count would give more weight to the rays whose noise happens to be positive.
     return -(values.clamp(min=0.5) / scan.incident_counts).log(), 1 / _smooth(values).clamp(min=0.5)
 
@@ -104,10 +104,18 @@ def _smooth(values: Tensor) -> Tensor:
     return F.avg_pool2d(F.pad(values, (1, 1, 0, 0), "replicate"), (1, 3), stride=1)
 
 
-def _roughness(integrals: Tensor) -> Tensor:
-    """The noise sigma of each sinogram, from the median fourth difference along the detector."""
-    differences = F.pad(integrals, (2, 2, 0, 0), "replicate").diff(n=4).abs()
-    return per_sample(differences.flatten(1).median(1).values / (0.6745 * 70**0.5), integrals)
+def _noise_curve(integrals: Tensor) -> Tensor:
+    """The noise variance of each ray, from the roughness of the rays with about the same integral.
+
+    Noise grows with attenuation in measured data and is often constant in simulated data.
+    """
+    roughness = F.pad(integrals, (1, 1, 0, 0), "replicate").diff(n=2).abs().flatten(1)
+    order = _smooth(_smooth(integrals)).flatten(1).argsort(dim=1, stable=True)
+    groups = roughness.gather(1, order).tensor_split(min(8, order.shape[1]), dim=1)
+    # The median of |N(0, 1)| is 0.6745, and a second difference has 6 times the variance.
+    curve = torch.stack([group.median(1).values for group in groups], dim=1) ** 2 / (0.6745**2 * 6)
+    by_rank = F.interpolate(curve[:, None], order.shape[1], mode="linear")[:, 0]
+    return torch.empty_like(by_rank).scatter_(1, order, by_rank).view_as(integrals)
 
 
 def _typical_attenuation(images: Tensor) -> Tensor:

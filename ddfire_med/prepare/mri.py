@@ -41,7 +41,7 @@ def batches(scan: KSpace, device: torch.device, size: int | None) -> Iterator[Ba
 def _sampling(samples: np.ndarray) -> np.ndarray:
     """Where a slice was measured. Zero padding was not, but a stray zero within a measured line was."""
     nonzero = np.asarray(samples.any(0))
-    lines = nonzero.any(1, keepdims=True) & nonzero.any(0)
+    lines = np.outer(nonzero.any(1), nonzero.any(0))
     return lines if nonzero.sum() >= 0.98 * lines.sum() else nonzero
 
 

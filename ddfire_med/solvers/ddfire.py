@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -26,9 +25,7 @@ class DDfire(FIRE):
     delta: float = option(
         0.5, "the share of the levels, from the lowest, that get one FIRE iteration", 0, 0.99
     )
-    eta: float = option(1.0, "fresh noise in each DDIM step: 0 is none, 1 is ancestral sampling", 0, 100)
-
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"published": FIRE.presets["published"] | {"eta": 1.5}}
+    eta: float = option(1.5, "fresh noise in each DDIM step: 0 is none, 1 is ancestral sampling", 0, 100)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,0 +1,115 @@
+"""Times reconstructions against the network's own time, in one run: python benchmarks/speed.py [FILE...]
+
+The network's own time is the same number of plain eager calls, channels-last, in float32 on a CPU and
+float16 on a GPU, at the batch size that suits the network best. Without files, it simulates a small
+and a large scan of each modality.
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+from skimage.data import shepp_logan_phantom
+from skimage.transform import resize
+
+from ddfire_med import load_prior, reconstruct
+from ddfire_med.evaluation import simulate
+from ddfire_med.io.geometry import GeometryFile
+from ddfire_med.pipeline import choose_device
+
+# A forked child inherits its parent's peak memory, so the command is started by a small process.
+MEASURED = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+MEASURED += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+
+
+def simulated(folder: Path, slices: int) -> Iterator[Path]:
+    for side, coils, views in ((192, 8, 30), (320, 16, 0), (512, 0, 60)):
+        images = resize(shepp_logan_phantom(), (side, side))[None].repeat(slices, 0)
+        if coils:
+            path = folder / f"mri-{coils}x{side}x{side}.h5"
+            with h5py.File(path, "w") as file:
+                mask = simulate.equispaced_lines(side, 4, side // 12)
+                file["kspace"] = simulate.multicoil_kspace(images[:1], coils, 0.01).repeat(slices, 0) * mask
+            yield path
+        if views:
+            keys = {"beam": "parallel", "values": "counts", "incident_counts": 1e5, "water_mu_per_mm": 0.02}
+            keys |= {"angles_deg": [180 * view / views for view in range(views)], "image_size": side}
+            keys |= {
+                "detectors": round(1.42 * side),
+                "detector_spacing_mm": 256 / side,
+                "pixel_mm": 256 / side,
+            }
+            integrals = simulate.line_integrals(0.06 * images, GeometryFile(**keys).geometry())
+            path = folder / f"ct-{side}x{side}-{views}-views.npy"
+            np.save(path, simulate.photon_counts(integrals, 1e5))
+            path.with_suffix(".geometry.json").write_text(json.dumps(keys))
+            yield path
+
+
+def seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median after one warm-up."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times[1:]))
+
+
+def network_seconds(modality: str, shape: list[int], calls: int, device: torch.device) -> float:
+    prior, slices = load_prior(modality, device), math.prod(shape[:-2])
+    size = [16 * math.ceil(n / 16) for n in shape[-2:]]
+
+    def per_slice(batch: int) -> float:
+        x = torch.randn(batch, len(prior.description.channels), *size, device=device)
+        return seconds(lambda: prior.network(x, x.new_ones(batch, 1, 1, 1)), 7) / batch
+
+    return calls * slices * min(map(per_slice, {1, min(slices, 32 if device.type == "cuda" else 2)}))
+
+
+def report(path: Path, folder: Path, device: torch.device) -> str:
+    reconstruct(path, nfe=3, device=device, progress=False)  # compiles the kernels
+    record = reconstruct(path, folder, device=device, progress=False).record
+    network = network_seconds(
+        record["modality"], record["shape"], record["solver"]["settings"]["nfe"], device
+    )
+    command = [sys.executable, "-m", "ddfire_med", "reconstruct", path, "--out", folder, "--no-progress"]
+    started = time.perf_counter()
+    printed = subprocess.check_output([sys.executable, "-c", MEASURED, *command, "--device", str(device)])
+    whole, slices = time.perf_counter() - started, math.prod(record["shape"][:-2])
+    return (
+        f"| {path.name} | {slices} | {1000 * record['seconds'] / slices:.0f} | {record['seconds'] / network:.2f} "
+        f"| {whole / network:.2f} | {int(printed.split()[-1]) / 2**20:.2f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--device", default="auto", type=choose_device)
+    parser.add_argument("--slices", type=int, default=8, help="in each simulated scan")
+    options = parser.parse_args()
+    on_gpu = options.device.type == "cuda"
+    print(torch.cuda.get_device_name() if on_gpu else f"{os.cpu_count()} cores", "torch", torch.__version__)
+    print(
+        "| Scan | Slices | ms a slice | Python / network | Command / network | Peak GB |\n" + "|---" * 6 + "|"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        for path in options.files or simulated(Path(name), options.slices):
+            print(report(path, Path(name, "out"), options.device), flush=True)
+
+
+if __name__ == "__main__":
+    main()
