@@ -1,5 +1,8 @@
 """Failures that a user can act on. The command line prints each as one line."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,6 +19,17 @@ class InputError(DDfireError, ValueError):
 
 class SolverError(DDfireError, ArithmeticError):
     """A solver's result is not finite."""
+
+
+@contextmanager
+def naming(path: Path | None) -> Iterator[None]:
+    """Puts a file's name in front of our errors."""
+    try:
+        yield
+    except DDfireError as error:
+        if path is not None:
+            error.args = (f"{path}: {error}",)
+        raise
 
 
 def explain(error: "ValidationError") -> str:

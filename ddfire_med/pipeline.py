@@ -1,9 +1,7 @@
 """The one path from raw data to images: read, prepare, solve, write."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -15,11 +13,9 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ddfire_med.errors import DDfireError, InputError
+from ddfire_med.errors import InputError, naming
 from ddfire_med.io.destination import Destination
-from ddfire_med.io.geometry import describe
-from ddfire_med.io.readers import open_scan
-from ddfire_med.io.scan import KSpace, Scan
+from ddfire_med.io.readers import Hints, Scan, Source, open_scan, path_of
 from ddfire_med.io.volume import Volume
 from ddfire_med.prepare import prepare
 from ddfire_med.priors import Prior, TrainedPrior, load_prior
@@ -28,7 +24,6 @@ from ddfire_med.solvers import Noise, Solver, make_solver
 RECORD_VERSION = 1
 
 FilePath = str | PathLike[str]
-Array = np.ndarray | Tensor
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,11 +35,9 @@ class Reconstruction(Volume):
 
 
 def reconstruct(
-    source: FilePath | Array,
+    source: Source,
     out: FilePath | None = None,
     *,
-    mask: Array | None = None,
-    geometry: FilePath | Mapping[str, Any] | None = None,
     solver: str | Solver = "fire",
     prior: FilePath | Prior | None = None,
     seed: int = 0,
@@ -57,12 +50,12 @@ def reconstruct(
 ) -> Reconstruction:
     """Reconstruct a raw file or an array, and write the result into the folder `out` if one is given.
 
-    An array is complex k-space, (slices, coils, readout, phase), with an optional `mask`; or it is a
-    sinogram, (slices, views, detectors), with a `geometry`: a geometry file or a mapping of its keys.
-    The prior defaults to the bundled one for the modality. `options`, such as `nfe` or `preset`, go to
-    a solver that is given by name. Raises `InputError` or `SolverError`, naming the file.
+    The prior defaults to the bundled one for the modality. `options` describe a plain array (`mask`,
+    `maps`, `trajectory`, `axes`, `image_size`, `variable`, `geometry`), or go to a solver that is given
+    by name (`nfe`, `preset` and so on). Raises `InputError` or `SolverError`, naming the file.
     """
     started = time.perf_counter()
+    hints = Hints(**{field.name: options.pop(field.name, None) for field in fields(Hints)})
     if isinstance(solver, str):
         solver = make_solver(solver, **options)
     elif options:
@@ -72,9 +65,9 @@ def reconstruct(
     if seed < 0 or (batch_size is not None and batch_size < 1):
         raise InputError("the seed must be 0 or more, and the batch size 1 or more")
     device = choose_device(device)
-    path = None if isinstance(source, np.ndarray | Tensor) else Path(source)
+    path = path_of(source)
 
-    with _naming(path), _open(source, mask, geometry) as scan:
+    with naming(path), open_scan(source, hints) as scan:
         if solver.modality not in (None, scan.modality):
             raise InputError(
                 f"{type(solver).__name__} is for {solver.modality}, and this is {scan.modality} data"
@@ -93,9 +86,12 @@ def reconstruct(
         "format_version": RECORD_VERSION,
         "use": "research only, not for diagnosis",
         "input": path and path.name,
+        "format": scan.format,
         "modality": scan.modality,
         "shape": list(volume.image.shape),
+        "volumes": list(scan.volumes),
         "unit": volume.unit,
+        "oriented": volume.affine is not None,
         "solver": {"name": type(solver).__name__, "settings": asdict(solver)},
         "prior": {"name": prior.name, "sha256": prior.sha256} if isinstance(prior, TrainedPrior) else None,
         "seed": seed,
@@ -141,53 +137,18 @@ def _solve(
         return prior(noisy, sigma)
 
     noise_sigma, residual = np.zeros((2, len(scan)))
+    done = 0
     with torch.no_grad(), torch.autocast(device.type, enabled=False):
         volume, batches = prepare(scan, device, batch_size)
         for batch in batches:
             problem = batch.problem
             x = solver(problem, None if prior is None else counted, Noise(seed, batch.slices, device))
-            volume.image[batch.slices] = batch.to_image(x).cpu()
+            volume.fill(batch.slices, batch.to_image(x).cpu().numpy(), scan.across)
             noise_sigma[batch.slices] = batch.noise_sigma.cpu()
             ratio = problem.misfit(x) / (problem.measurements * problem.noise_variance)
             residual[batch.slices] = ratio.sqrt().flatten().cpu()
-            bar.update(batch.slices[-1] + 1 - bar.n)
+            done += len(batch.slices)
+            bar.update(done - bar.n)
     bar.update(len(scan) - bar.n)
     figures = {"noise_sigma": noise_sigma, "data_residual": residual}
     return volume, {name: [float(f"{value:.4g}") for value in values] for name, values in figures.items()}
-
-
-@contextmanager
-def _open(
-    source: FilePath | Array, mask: Array | None, geometry: FilePath | Mapping[str, Any] | None
-) -> Iterator[Scan]:
-    if not isinstance(source, np.ndarray | Tensor):
-        if mask is not None or geometry is not None:
-            raise InputError("mask and geometry go with arrays; a file brings its own")
-        with open_scan(Path(source)) as scan:
-            yield scan
-    elif geometry is None:
-        if source.ndim != 4:
-            raise InputError(
-                f"an array of shape {tuple(source.shape)} is neither k-space, "
-                "(slices, coils, readout, phase), nor a sinogram with a geometry"
-            )
-        yield KSpace(_numpy(source), None if mask is None else _numpy(mask))
-    elif mask is None:
-        yield describe(_numpy(source), geometry if isinstance(geometry, Mapping) else Path(geometry))
-    else:
-        raise InputError("a mask is for k-space and a geometry is for a sinogram: give one")
-
-
-def _numpy(array: Array) -> np.ndarray:
-    return array.numpy(force=True) if isinstance(array, Tensor) else np.asarray(array)
-
-
-@contextmanager
-def _naming(path: Path | None) -> Iterator[None]:
-    """Puts the file's name in front of our errors."""
-    try:
-        yield
-    except DDfireError as error:
-        if path is not None:
-            error.args = (f"{path}: {error}",)
-        raise

@@ -9,7 +9,9 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from ddfire_med.errors import InputError, explain
-from ddfire_med.io.scan import Sinogram, Stack
+from ddfire_med.io.limits import check_size
+from ddfire_med.io.sinogram import Sinogram
+from ddfire_med.io.stored import Stored
 from ddfire_operators import FanBeam, Geometry, ParallelBeam
 
 Length = Annotated[float, Field(gt=1e-9, lt=1e9)]
@@ -67,7 +69,7 @@ class GeometryFile(BaseModel, extra="forbid", allow_inf_nan=False):
         )
 
 
-def describe(values: Stack, geometry: Path | Mapping[str, Any]) -> Sinogram:
+def describe(values: Stored, geometry: Path | Mapping[str, Any]) -> Sinogram:
     """Join projections to their geometry, which is a file or a mapping with the same keys."""
     name = geometry.name if isinstance(geometry, Path) else "geometry"
     try:
@@ -79,7 +81,8 @@ def describe(values: Stack, geometry: Path | Mapping[str, Any]) -> Sinogram:
         raise InputError(f"its geometry file {name} is missing") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid JSON: {error}") from error
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        values = values[None]
+    if len(values.shape) == 2:
+        check_size(1, file.image_size, values.shape)
+        values = values[...][None]
     incident = file.incident_counts if file.values == "counts" else None
     return Sinogram(values, file.geometry(), incident, file.water_mu_per_mm)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import torch
 
-from ddfire_med.io.scan import KSpace, Scan
+from ddfire_med.io.kspace import KSpace
+from ddfire_med.io.readers import Scan
 from ddfire_med.io.volume import Volume
 from ddfire_med.prepare import ct, mri
 from ddfire_med.prepare.batch import Batch

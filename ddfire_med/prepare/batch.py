@@ -14,6 +14,7 @@ class Batch:
     """Slices of a scan that are solved together."""
 
     slices: list[int]
+    """Their numbers in the scan."""
     problem: Problem
     to_image: Callable[[Tensor], Tensor]
     """Turns the solver's result into (batch, rows, columns) in the scan's units."""

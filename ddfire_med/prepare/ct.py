@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.scan import MAX_SIDE, Sinogram
+from ddfire_med.io.limits import MAX_SIDE
+from ddfire_med.io.sinogram import Sinogram
 from ddfire_med.io.volume import Volume
 from ddfire_med.prepare.batch import Batch, slices_that_fit
 from ddfire_med.problem import Problem

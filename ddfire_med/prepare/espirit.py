@@ -6,67 +6,67 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ddfire_med.errors import InputError
 from ddfire_operators.batch import per_sample
 
-SMALLEST_BLOCK = 6
-LARGEST_BLOCK = 40
 
+class Espirit:
+    """Calibrates on fully sampled k-space, (batch, coils, rows, columns).
 
-def calibration_block(mask: Tensor) -> tuple[slice, slice]:
-    """The largest fully sampled rectangle around the centre of k-space, up to `LARGEST_BLOCK` a side."""
-    sampled = mask.cpu().numpy()
-    bounds = [[n // 2, n // 2 + 1] for n in sampled.shape]
-    for _ in range(LARGEST_BLOCK):
-        for axis, side in ((0, 0), (1, 0), (0, 1), (1, 1)):
-            trial = [pair.copy() for pair in bounds]
-            trial[axis][side] += 1 if side else -1
-            low, high = trial[axis]
-            fits = low >= 0 and high <= sampled.shape[axis] and high - low <= LARGEST_BLOCK
-            if fits and sampled[slice(*trial[0]), slice(*trial[1])].all():
-                bounds = trial
-    height, width = (high - low for low, high in bounds)
-    if min(height, width) < SMALLEST_BLOCK:
-        raise InputError(
-            f"coil maps need a fully sampled centre of {SMALLEST_BLOCK} x {SMALLEST_BLOCK} or more, "
-            f"and this k-space has {height} x {width}"
-        )
-    return slice(*bounds[0]), slice(*bounds[1])
-
-
-def espirit(
-    calibration: Tensor,
-    size: Sequence[int],
-    noise_sigma: Tensor | float = 0.0,
-    threshold: float = 0.01,
-    kernel_width: int = 6,
-    iterations: int = 6,
-) -> tuple[Tensor, Tensor]:
-    """Unit-norm maps (batch, coils, *size) and their eigenvalues (batch, 1, *size), which are near 1
-    wherever there is signal.
-
-    `calibration` is fully sampled k-space, (batch, coils, rows, columns). Singular values count as
-    signal above `threshold` times the largest, and above what `noise_sigma` alone would give. The
-    maps take the phase of a low-resolution image, which leaves little phase in the image itself.
+    Singular values count as signal above `threshold` times the largest, and above what `noise_sigma`
+    alone would give. Kernels narrow to fit a small block.
     """
-    kernel = [min(kernel_width, (n + 1) // 2) for n in calibration.shape[-2:]]
-    lags = _lag_correlation(_signal_projector(calibration, kernel, noise_sigma, threshold), kernel)
-    row_waves, column_waves = (_waves(n, 2 * k - 1, lags.device) for n, k in zip(size, kernel, strict=True))
-    lags = (lags @ column_waves.T).movedim(-2, 1).flatten(2)
-    maps = _low_resolution(calibration, size)
-    batch, coils, _, columns = maps.shape
 
-    # Each pixel has a coils x coils matrix. A few rows of them at a time stay in the cache.
-    step = max(1, (2**26 if maps.is_cuda else 2**18) // (batch * coils**2 * columns))
-    eigenvalues = []
-    for waves, vectors in zip(row_waves.split(step), maps.split(step, dim=2), strict=True):
-        matrices = (waves @ lags).unflatten(2, (coils, coils, columns)).movedim(1, 3).contiguous()
-        for _ in range(iterations):  # the power method, from a start that is already close
-            vectors.copy_((matrices * vectors[:, None]).sum(2))
-            lengths = root_sum_of_squares(vectors)
-            vectors /= lengths.clamp(min=1e-20)
-        eigenvalues.append(lengths)
-    return maps, torch.cat(eigenvalues, dim=2)
+    def __init__(
+        self, calibration: Tensor, noise_sigma: Tensor | float = 0.0, threshold: float = 0.01, kernel_width: int = 6
+    ) -> None:
+        kernel = [min(kernel_width, (n + 1) // 2) for n in calibration.shape[-2:]]
+        self._calibration = calibration
+        self._lags = _lag_correlation(_signal_projector(calibration, kernel, noise_sigma, threshold), kernel)
+
+    def low_resolution(self, size: Sequence[int]) -> Tensor:
+        """Coil images from the tapered calibration block, (batch, coils, *size), at an arbitrary scale."""
+        device = self._calibration.device
+        rows, columns = (
+            _waves(n, m, device) * torch.hann_window(m + 2, False, device=device)[1:-1]
+            for n, m in zip(size, self._calibration.shape[-2:], strict=True)
+        )
+        return rows @ self._calibration @ columns.T
+
+    def maps(self, size: Sequence[int], sets: int = 1) -> tuple[Tensor, Tensor]:
+        """Orthonormal maps (batch, sets, coils, *size) and their eigenvalues (batch, sets, *size).
+
+        An eigenvalue is near 1 where its set is needed. The first set takes the phase of the
+        low-resolution image, which leaves little phase in the image itself.
+        """
+        row_waves, column_waves = (
+            _waves(n, m, self._lags.device) for n, m in zip(size, self._lags.shape[-2:], strict=True)
+        )
+        lags = (self._lags @ column_waves.T).movedim(-2, 1).flatten(2)
+        start = self.low_resolution(size)
+        # What folds over comes from the opposite edge, and is seen by the coils that are strong there.
+        maps = torch.stack([start, start.flip(-2, -1) + start.roll(1, 1) / 4][:sets], dim=1)
+        batch, coils, _, columns = start.shape
+
+        # Each pixel has a coils x coils matrix. A few rows of them at a time stay in the cache.
+        step = max(1, (2**26 if maps.is_cuda else 2**18) // (batch * coils**2 * columns))
+        eigenvalues = []
+        for waves, vectors in zip(row_waves.split(step), maps.split(step, dim=3), strict=True):
+            matrices = (waves @ lags).unflatten(2, (coils, coils, columns)).movedim(1, 3).contiguous()
+            eigenvalues.append(torch.cat([_power_method(matrices, vectors, index) for index in range(sets)], 1))
+        return maps, torch.cat(eigenvalues, dim=2)
+
+
+def _power_method(matrices: Tensor, vectors: Tensor, index: int) -> Tensor:
+    """Turns set `index` of `vectors` into the next eigenvector, in place, and returns its eigenvalue."""
+    vector = vectors[:, index]
+    for _ in range(10 if index else 5):  # the first set starts close
+        vector = (matrices * vector[:, None]).sum(2)
+        for earlier in vectors[:, :index].unbind(1):
+            vector -= earlier * (earlier.conj() * vector).sum(1, keepdim=True)
+        length = root_sum_of_squares(vector)
+        vector *= 1 / length.clamp(min=1e-20)
+    vectors[:, index] = vector
+    return length
 
 
 def _signal_projector(
@@ -99,15 +99,6 @@ def _lag_correlation(projector: Tensor, kernel: list[int]) -> Tensor:
                 ..., row, column
             ]
     return lags / (height * width)
-
-
-def _low_resolution(calibration: Tensor, size: Sequence[int]) -> Tensor:
-    """Coil images from the tapered calibration block."""
-    rows, columns = (
-        _waves(n, m, calibration.device) * torch.hann_window(m + 2, False, device=calibration.device)[1:-1]
-        for n, m in zip(size, calibration.shape[-2:], strict=True)
-    )
-    return rows @ calibration @ columns.T
 
 
 def _waves(pixels: int, frequencies: int, device: torch.device) -> Tensor:

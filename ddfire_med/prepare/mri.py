@@ -1,104 +1,139 @@
-"""Cartesian k-space to a SENSE problem with white noise, and back."""
+"""K-space to SENSE problems with white noise, and back."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ddfire_med.io.scan import KSpace
+from ddfire_med.io.kspace import KSpace
 from ddfire_med.io.volume import Volume
 from ddfire_med.prepare.batch import Batch, slices_that_fit
-from ddfire_med.prepare.espirit import calibration_block, espirit, root_sum_of_squares
+from ddfire_med.prepare.calibration import gridded_block
+from ddfire_med.prepare.coil_maps import coil_maps
+from ddfire_med.prepare.espirit import root_sum_of_squares
 from ddfire_med.prepare.noise import noise_covariance, whitening
+from ddfire_med.prepare.planes import Loaded, load
 from ddfire_med.problem import Problem
-from ddfire_operators import LinearOperator, MaskedFourier, Sense
+from ddfire_operators import LinearOperator, MaskedFourier, NonCartesianSense, NonuniformFourier, Sense
 from ddfire_operators.batch import centre, per_sample
-from ddfire_operators.mri.fourier import fft, ifft
 
 VIRTUAL_COILS = 16
-SUPPORT = 0.85  # the ESPIRiT eigenvalue below which a pixel is outside the object
 SMALLEST_NOISE = 0.001  # on the prior's scale: coil maps are never exact, even for noise-free data
 
 
 def blank_volume(scan: KSpace) -> Volume:
-    return Volume(np.zeros((len(scan), *scan.image_size), np.float32), "magnitude", scan.voxel_mm)
+    shape = (len(scan.volumes), *scan.shape) if len(scan.volumes) > 1 else scan.shape
+    return Volume(np.zeros(shape, np.float32), "magnitude", scan.voxel_mm, scan.affine)
 
 
 def batches(scan: KSpace, device: torch.device, size: int | None) -> Iterator[Batch]:
-    """Runs of up to `size` slices with the same sampling. Slices without data are left out."""
-    size = size or slices_that_fit(80 * math.prod(scan.samples.shape[1:]), device, cpu_bytes=2**25)
-    slices = ((index, scan.read(index)) for index in range(len(scan)))
-    for _, run in groupby(slices, key=lambda item: _sampling(item[1]).tobytes()):
-        while chunk := list(islice(run, size)):
-            if (mask := torch.from_numpy(_sampling(chunk[0][1])).to(device)).any():
-                kspace = torch.stack([torch.from_numpy(samples).to(device) for _, samples in chunk])
-                yield _prepare([index for index, _ in chunk], kspace, mask, scan.image_size)
+    """Runs of up to `size` planes with the same sampling. Planes without data are left out."""
+    size = size or slices_that_fit(120 * scan.coils * math.prod(scan.grid), device, cpu_bytes=2**25)
+    planes = filter(None, (load(scan, index, device) for index in range(len(scan))))
+    for _, run in groupby(planes, key=Loaded.kind):
+        if not (chunk := list(islice(run, size))):
+            continue
+        fourier = _fourier(chunk[0], scan)
+        while chunk:
+            yield from _prepare(chunk, fourier, scan)
+            chunk = list(islice(run, size))
 
 
-def _sampling(samples: np.ndarray) -> np.ndarray:
-    """Where a slice was measured. Zero padding was not, but a stray zero within a measured line was."""
-    nonzero = np.asarray(samples.any(0))
-    lines = np.outer(nonzero.any(1), nonzero.any(0))
-    return lines if nonzero.sum() >= 0.98 * lines.sum() else nonzero
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """Virtual coils with white noise, in which the largest sample is near 1."""
+
+    peak: Tensor
+    from_coils: Tensor
+    to_coils: Tensor
+    noise_sigma: Tensor
+
+    def __call__(self, coils: Tensor) -> Tensor:
+        return _mix(self.from_coils, coils / self.peak)
 
 
-def _prepare(slices: list[int], kspace: Tensor, mask: Tensor, image_size: tuple[int, int]) -> Batch:
+def _prepare(planes: list[Loaded], fourier: LinearOperator, scan: KSpace) -> Iterator[Batch]:
+    kspace = torch.stack([plane.samples for plane in planes])
+    basis = _virtual_coils(kspace, planes[0], scan.noise_covariance)
+    kspace = basis(kspace)
+    scale = root_sum_of_squares(fourier.direct_inverse(kspace)).flatten(1).quantile(0.99, dim=1).clamp(min=1e-12)
+    noise_sigma = (basis.noise_sigma / scale).clamp(min=SMALLEST_NOISE)
+    rows, columns = map(centre, fourier.image_shape[1:], scan.image_size)
+
+    def batch(chosen: Tensor, maps: Tensor | None) -> Batch:
+        operator = fourier if maps is None else _sense(maps, fourier, planes[0])
+        unit = basis.peak[chosen] * per_sample(scale[chosen], kspace)
+
+        def to_image(x: Tensor) -> Tensor:
+            """The root sum of squares that the real coils would give."""
+            coils = x if maps is None else _mix(basis.to_coils[chosen], (maps * x[:, :, None]).sum(1))
+            return (root_sum_of_squares(coils) * unit)[:, 0, rows, columns]
+
+        problem = Problem(operator, kspace[chosen] / per_sample(scale[chosen], kspace), noise_sigma[chosen])
+        indices = [planes[index].index for index in chosen.tolist()]
+        return Batch(indices, problem, to_image, (basis.noise_sigma * basis.peak.flatten())[chosen])
+
+    everything = torch.arange(len(planes), device=kspace.device)
+    if planes[0].maps is not None:
+        maps = _mix(basis.from_coils, _unit_peak(torch.stack([plane.maps for plane in planes])))  # type: ignore[misc]
+        yield batch(everything, (maps / root_sum_of_squares(maps).clamp(min=1e-12))[:, None])
+    elif scan.coils == 1:
+        yield batch(everything, None)
+    else:
+        if planes[0].trajectory is None:
+            calibration = basis(torch.stack([plane.calibration for plane in planes]))  # type: ignore[misc]
+        else:
+            calibration = gridded_block(kspace, torch.from_numpy(planes[0].trajectory).to(kspace.device), scan.grid)
+        for chosen, maps in coil_maps(calibration, basis.noise_sigma, fourier.image_shape[1:]):
+            yield batch(chosen, maps)
+
+
+def _fourier(plane: Loaded, scan: KSpace) -> LinearOperator:
+    if plane.trajectory is None:
+        return MaskedFourier(torch.tensor(plane.weights, device=plane.samples.device))
+    return NonuniformFourier(torch.from_numpy(plane.trajectory).to(plane.samples.device), scan.grid)
+
+
+def _sense(maps: Tensor, fourier: LinearOperator, plane: Loaded) -> LinearOperator:
+    return NonCartesianSense(maps, fourier) if isinstance(fourier, NonuniformFourier) else Sense(maps, torch.tensor(plane.weights))
+
+
+def _virtual_coils(kspace: Tensor, plane: Loaded, measured_noise: np.ndarray | None) -> _Basis:
+    """Whiten, then keep the strongest `VIRTUAL_COILS` principal components."""
     # Raw units differ by many powers of ten, and their squares would leave the range of float32.
-    peak = per_sample(torch.view_as_real(kspace).abs().flatten(1).amax(1), kspace)
-    kspace, mask = _crop_readout(kspace / peak, mask, image_size[0])
-
-    whiten, unwhiten, noise_sigma = whitening(noise_covariance(kspace, mask))
-    kspace, to_coils = _compress(_mix(whiten, kspace), unwhiten)
-    scale = root_sum_of_squares(ifft(kspace)).flatten(1).quantile(0.99, dim=1).clamp(min=1e-12)
-    operator, gain = _encoding(kspace, mask, noise_sigma, to_coils)
-    gain = gain * peak * per_sample(scale, peak)
-    rows, columns = map(centre, mask.shape, image_size)
-
-    problem = Problem(
-        operator, kspace / per_sample(scale, kspace), (noise_sigma / scale).clamp(min=SMALLEST_NOISE)
-    )
-    return Batch(
-        slices, problem, lambda x: (x.abs() * gain)[:, 0, rows, columns], noise_sigma * peak.flatten()
-    )
+    peak = _peak(kspace)
+    kspace = kspace / peak
+    if measured_noise is None:
+        covariance = noise_covariance(kspace, *(torch.from_numpy(x).to(kspace.device) for x in _layout(plane)))
+    else:
+        covariance = (torch.from_numpy(measured_noise).to(kspace.device) / peak[:, 0].double() ** 2).to(kspace.dtype)
+    from_coils, to_coils, noise_sigma = whitening(covariance)
+    if kspace.shape[1] > VIRTUAL_COILS:
+        samples = _mix(from_coils, kspace).flatten(2)
+        strongest = torch.linalg.eigh(samples @ samples.mH).eigenvectors[..., -VIRTUAL_COILS:]
+        from_coils, to_coils = strongest.mH @ from_coils, to_coils @ strongest
+    return _Basis(peak, from_coils, to_coils, noise_sigma)
 
 
-def _encoding(
-    kspace: Tensor, mask: Tensor, noise_sigma: Tensor, to_coils: Tensor
-) -> tuple[LinearOperator, Tensor | float]:
-    """The operator, and the root sum of squares that the real coils give for an image of ones."""
-    if kspace.shape[1] == 1:
-        return MaskedFourier(mask), 1.0
-    maps, eigenvalues = espirit(kspace[..., *calibration_block(mask)], mask.shape, noise_sigma)
-    maps *= _without_holes(eigenvalues > SUPPORT)
-    return Sense(maps, mask), root_sum_of_squares(_mix(to_coils, maps))
+def _layout(plane: Loaded) -> tuple[np.ndarray, np.ndarray]:
+    """Which samples were measured, and how far each is from the centre of k-space."""
+    if plane.weights is None:
+        radius = np.linalg.norm(plane.trajectory, axis=-1)  # type: ignore[arg-type]
+        return np.ones(radius.shape, bool), radius
+    rows, columns = (np.fft.fftshift(np.fft.fftfreq(n)) for n in plane.weights.shape)
+    return plane.weights > 0, np.hypot(rows[:, None], columns)
 
 
-def _without_holes(support: Tensor) -> Tensor:
-    """Adds each pixel that has support on all four sides: dark anatomy has low eigenvalues too."""
-    enclosed = torch.ones_like(support)
-    for axis in (-2, -1):
-        before = support.cumsum(axis)
-        enclosed &= (before > 0) & (before < before.amax(axis, keepdim=True))
-    return support | enclosed
+def _peak(values: Tensor) -> Tensor:
+    return per_sample(torch.view_as_real(values).abs().flatten(1).amax(1), values)
 
 
-def _crop_readout(kspace: Tensor, mask: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-    """Remove readout oversampling, which loses nothing if every line is complete."""
-    if rows == len(mask) or (mask != mask[0]).any():
-        return kspace, mask
-    return fft(ifft(kspace, [-2])[..., centre(len(mask), rows), :], [-2]), mask[:rows]
-
-
-def _compress(kspace: Tensor, to_coils: Tensor) -> tuple[Tensor, Tensor]:
-    """Keep the strongest `VIRTUAL_COILS` principal components, and extend the way back to the real coils."""
-    if kspace.shape[1] <= VIRTUAL_COILS:
-        return kspace, to_coils
-    samples = kspace.flatten(2)
-    basis = torch.linalg.eigh(samples @ samples.mH).eigenvectors[..., -VIRTUAL_COILS:]
-    return _mix(basis.mH, kspace), to_coils @ basis
+def _unit_peak(values: Tensor) -> Tensor:
+    return values / _peak(values)
 
 
 def _mix(matrix: Tensor, coils: Tensor) -> Tensor:

@@ -8,27 +8,26 @@ QUIET_SHARE = 0.25  # of the positions along the readout, with the least energy 
 QUIETEST = 0.05  # noise power of the quietest direction, against the mean, that whitening believes
 
 
-def noise_covariance(kspace: Tensor, mask: Tensor) -> Tensor:
-    """`E[n n']` between coils, (batch, coils, coils), from k-space (batch, coils, readout, phase).
+def noise_covariance(kspace: Tensor, mask: Tensor, radius: Tensor) -> Tensor:
+    """`E[n n']` between coils, (batch, coils, coils), from k-space (batch, coils, readout, lines).
 
-    The edge of k-space holds little signal, and after an FFT along the readout that little lies where
-    the anatomy has edges. Half of the lines choose the quietest positions and the other half are
-    measured there, then the reverse, so that the choice does not bias the estimate.
+    `mask` marks the measured samples, and `radius` is their distance from the centre. The edge of
+    k-space holds little signal, and after an FFT along the readout that little lies where the anatomy
+    has edges. Half of the lines choose the quietest positions and the other half are measured there,
+    then the reverse, so that the choice does not bias the estimate.
     """
-    rows, columns = (torch.fft.fftshift(torch.fft.fftfreq(n, device=mask.device)) for n in mask.shape)
-    radius = torch.hypot(rows[:, None], columns)
     outer = mask & (radius >= radius[mask].quantile(1 - OUTER_SHARE, interpolation="lower"))
     lines = outer.any(0).nonzero()[:, 0]
     hybrid = torch.fft.ifft(kspace[..., lines] * outer[:, lines], dim=-2, norm="ortho")
 
-    quiet_rows = max(1, round(QUIET_SHARE * len(rows)))
+    quiet_rows = max(1, round(QUIET_SHARE * len(mask)))
     scatter = kspace.new_zeros(len(kspace), kspace.shape[1], kspace.shape[1])
     for half in (0, 1):
         energy = torch.view_as_real(hybrid[..., 1 - half :: 2]).square().sum((1, 3, 4))
         quiet = energy.topk(quiet_rows, largest=False).indices[:, None, :, None]
         samples = hybrid[..., half::2].take_along_dim(quiet, dim=2).flatten(2)
         scatter += samples @ samples.mH
-    count = outer.sum() * quiet_rows / len(rows)
+    count = outer.sum() * quiet_rows / len(mask)
     return _shrink(scatter / count, count)
 
 

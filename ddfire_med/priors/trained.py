@@ -52,22 +52,28 @@ class TrainedPrior(nn.Module):
 
     def forward(self, noisy: Tensor, sigma: Tensor | float) -> tuple[Tensor, Tensor]:
         self._check(noisy)
-        x = torch.cat([noisy.real, noisy.imag], dim=1) if noisy.is_complex() else noisy
-        sigma = per_sample(torch.as_tensor(sigma, dtype=torch.float32, device=x.device), x)
+        sigma = per_sample(torch.as_tensor(sigma, dtype=torch.float32, device=noisy.device), noisy)
+        if not noisy.is_complex():
+            return self._real(noisy, sigma)
+        # Each complex channel is an image of its own.
+        parts = torch.view_as_real(noisy.resolve_conj().flatten(0, 1)).movedim(-1, 1)
+        estimate, variance = self._real(parts, sigma.expand(*noisy.shape[:2], 1, 1).reshape(-1, 1, 1, 1))
+        return torch.complex(*estimate.unbind(1)).view(noisy.shape), variance.reshape(noisy.shape)
+
+    def _real(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
         lowest, highest = self.description.sigma_range
         x = x * (highest / sigma).clamp(max=1)  # stronger noise than it knows has already drowned the image
         sigma = sigma.clamp(lowest, highest).expand(len(x), 1, 1, 1)
         # A CPU is fastest while the activations fit in its cache, and a GPU when it has plenty to do.
         pixels = 2**23 if x.is_cuda else 2**15 * torch.get_num_threads()
         step = max(1, pixels // x[0, 0].numel())
-        both = torch.cat(list(map(self._tiled, x.float().split(step), sigma.split(step))))
-        estimate, variance = both[:, :-1], both[:, -1:]
-        return (torch.complex(*estimate.chunk(2, dim=1)) if noisy.is_complex() else estimate), variance
+        both = torch.cat(list(map(self._tiled, x.float().contiguous().split(step), sigma.split(step))))
+        return both[:, :-1], both[:, -1:]
 
     def _check(self, noisy: Tensor) -> None:
         is_complex = self.description.is_complex
-        channels = 1 if is_complex else len(self.description.channels)
-        if noisy.ndim != 4 or noisy.shape[1] != channels or noisy.is_complex() != is_complex:
+        channels = "any" if is_complex else len(self.description.channels)
+        if noisy.ndim != 4 or channels not in ("any", noisy.shape[1]) or noisy.is_complex() != is_complex:
             raise InputError(
                 f"the prior {self.name!r} takes {'complex' if is_complex else 'real'} images of shape "
                 f"(batch, {channels}, rows, columns), not {noisy.dtype} of shape {tuple(noisy.shape)}"

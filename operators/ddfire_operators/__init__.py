@@ -1,10 +1,13 @@
 """Linear measurement operators for MRI and CT, as torch modules with matched adjoints."""
 
+from ddfire_operators.adapters import SigPyOperator
 from ddfire_operators.ct.geometry import FanBeam, Geometry, ParallelBeam
 from ddfire_operators.ct.projector import Projector
 from ddfire_operators.generic import Composed, Diagonal, Matrix
 from ddfire_operators.linear import LinearOperator, SpectralOperator, adjoint_error
-from ddfire_operators.mri.cartesian import MaskedFourier, Sense
+from ddfire_operators.mri.cartesian import MaskedFourier
+from ddfire_operators.mri.nonuniform import NonuniformFourier
+from ddfire_operators.mri.sense import NonCartesianSense, Sense
 
 __all__ = [
     "Composed",
@@ -14,9 +17,12 @@ __all__ = [
     "LinearOperator",
     "MaskedFourier",
     "Matrix",
+    "NonCartesianSense",
+    "NonuniformFourier",
     "ParallelBeam",
     "Projector",
     "Sense",
+    "SigPyOperator",
     "SpectralOperator",
     "adjoint_error",
 ]
