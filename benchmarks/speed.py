@@ -23,7 +23,7 @@ from skimage.data import shepp_logan_phantom
 from skimage.transform import resize
 
 from ddfire_med import load_prior, reconstruct
-from ddfire_med.evaluation import simulate
+from ddfire_med.evaluation import sampling, simulate
 from ddfire_med.io.geometry import GeometryFile
 from ddfire_med.pipeline import choose_device
 
@@ -38,7 +38,7 @@ def simulated(folder: Path, slices: int) -> Iterator[Path]:
         if coils:
             path = folder / f"mri-{coils}x{side}x{side}.h5"
             with h5py.File(path, "w") as file:
-                mask = simulate.equispaced_lines(side, 4, side // 12)
+                mask = sampling.equispaced_lines(side, 4, side // 12)
                 file["kspace"] = simulate.multicoil_kspace(images[:1], coils, 0.01).repeat(slices, 0) * mask
             yield path
         if views:

@@ -106,3 +106,33 @@ def write_sinogram(path, values, keys):
     np.save(path, values)
     path.with_suffix(".geometry.json").write_text(json.dumps(keys))
     return path
+
+
+def write_cfl(path, array):
+    path.write_bytes(array.astype("c8").tobytes("F"))
+    path.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))}\n")
+    return path
+
+
+def read_cfl(path):
+    shape = path.with_suffix(".hdr").read_text().splitlines()[1].split()
+    return np.fromfile(path, "c8").reshape(list(map(int, shape)), order="F").squeeze()
+
+
+def spokes(count, side):
+    """(spokes, samples, 2) in cycles per field of view."""
+    k = np.exp(1.9416j * np.arange(count))[:, None] * (np.arange(2 * side) - side) / 2
+    return np.stack([k.real, k.imag], axis=-1)
+
+
+def along(trajectory, coil_images, sigma=0.01):
+    """The spectrum of images (..., rows, columns) at (readouts, samples, 2), by the direct sum."""
+    size = coil_images.shape[-2:]
+    rows, columns = (
+        np.exp(-2j * np.pi * trajectory[..., a, None] * (np.arange(n) - n // 2) / n)
+        for a, n in enumerate(size)
+    )
+    clean = (
+        np.einsum("rsh,rsw,...hw->...rs", rows, columns, coil_images, optimize=True) / np.prod(size) ** 0.5
+    )
+    return (clean + sigma * complex_noise(clean.shape)).astype("c8")

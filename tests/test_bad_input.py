@@ -35,7 +35,7 @@ def spoilt(array, value):
 
 def test_what_is_not_a_scan(refused, tmp_path):
     refused(tmp_path / "absent.h5", "no such file")
-    refused(tmp_path, "directory")
+    refused(tmp_path, "a folder")
     (tmp_path / "empty.h5").touch()
     refused(tmp_path / "empty.h5", "empty")
     (tmp_path / "text.h5").write_text("version https://git-lfs.github.com/spec/v1")
@@ -61,7 +61,7 @@ def test_truncated_files(share, refused, tmp_path):
         ({"kspace": 0 * KSPACE}, "empty"),
         ({"kspace": KSPACE[:0]}, "empty"),
         ({"kspace": KSPACE.real}, "must be complex"),
-        ({"kspace": KSPACE[None]}, "must be complex, (slices"),
+        ({"kspace": KSPACE[None]}, "name them with --axes"),
         ({"kspace": None}, "no 'kspace'"),
         ({"kspace": KSPACE * (np.arange(32) % 2 == 0)}, "fully sampled centre"),
         ({"mask": np.ones(31)}, "does not fit"),
@@ -79,6 +79,7 @@ def test_bad_fastmri(datasets, cause, refused, tmp_path):
 @pytest.mark.parametrize("shape", [(1, 8, 10**6, 10**6), (10**9, 8, 64, 64), (1, 10**5, 64, 64)])
 def test_absurd_sizes_are_refused_before_reading(shape, refused, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["ismrmrd_header"] = scans.header(shape[2:])
         file.create_dataset("kspace", shape, "c8", chunks=(1, 1, 8, 8))
     refused(tmp_path / "a.h5", "limit")
 

@@ -10,6 +10,7 @@ from ddfire_med.cli import main
 FLOORS = {
     "mri/lines4.h5": 36.7,
     "mri/lines8.h5": 29.4,
+    "mri/radial32.cfl": 32.6,
     "ct/views60.npy": 35.4,
     "ct/views20.npy": 31.6,
     "ct/arc120.npy": 29.7,

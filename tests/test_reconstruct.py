@@ -222,9 +222,32 @@ def test_the_record_says_how_the_image_was_made_and_not_of_whom(tmp_path):
         ({"prior": "ct"}, "'ct' takes real"),
         ({"device": "cuda:99"}, "not available"),
         ({"seed": -1}, "seed"),
-        ({"mask": np.ones(57)}, "does not fit"),
+        ({"mask": np.ones(56)}, "does not fit"),
     ],
 )
 def test_bad_settings_are_named(settings, cause):
     with pytest.raises(InputError, match=cause):
         reconstruct(scans.kspace(IMAGE), **settings)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_fire_removes_noise_from_well_sampled_data(step):
+    image = scans.phantom(96, 96)[None]
+    samples = scans.kspace(image, sigma=0.08) * scans.lines(96, step, central=20)
+    assert gap(reconstruct(samples).image, image) < 0.3 * gap(
+        reconstruct(samples, solver="cg-sense").image, image
+    )
+
+
+def test_anatomy_that_folds_over_leaves_no_central_artefact(device):
+    coils = scans.birdcage_maps((8, 64, 96)) * scans.phantom(
+        64, 96, discs=[(0, 0, 0.46, 1), *scans.DISCS[1:]]
+    )
+    folded = np.roll(coils, -24, -1).reshape(8, 64, 2, 48).sum(2)
+    unfolded = scans.kspace(scans.phantom(64, 48)[None], coils=8)
+    samples = np.concatenate(
+        [scans.to_kspace(folded[None]) + 0.01 * scans.complex_noise(folded.shape), unfolded]
+    )
+    image = reconstruct(samples * scans.lines(48, step=2, central=16), batch_size=2, device=device).image
+    assert gap(image[0], np.linalg.norm(folded, axis=0)) < 0.03
+    assert gap(image[1], scans.phantom(64, 48)) < 0.03

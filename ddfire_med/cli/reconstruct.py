@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ddfire_med.cli import solver_flags
-from ddfire_med.cli.messages import FAILURES, complain
-from ddfire_med.errors import DDfireError, InputError
+from ddfire_med.cli import hint_flags, solver_flags
+from ddfire_med.cli.messages import for_each
 
 
 def add_to(commands: Any, arguments: Sequence[str] | None) -> None:
@@ -19,7 +18,7 @@ def add_to(commands: Any, arguments: Sequence[str] | None) -> None:
         nargs="+",
         type=Path,
         metavar="INPUT",
-        help="a fastMRI file, or NAME.npy beside NAME.geometry.json",
+        help="ISMRMRD, fastMRI, twix, BART, a k-space array, or a sinogram",
     )
     add(
         "--out",
@@ -35,12 +34,12 @@ def add_to(commands: Any, arguments: Sequence[str] | None) -> None:
     add("--batch-size", type=int, metavar="N", help="slices solved together; default: what suits the device")
     add("--overwrite", action="store_true", help="replace files that are not results of the same input")
     add("--no-progress", action="store_false", dest="progress", help="show no progress bar")
+    hint_flags.add_to(parser)
     solver_flags.add_to(parser, arguments)
     parser.set_defaults(run=run)
 
 
 def run(parsed: argparse.Namespace) -> int:
-    """One bad input does not stop the others."""
     from ddfire_med.pipeline import choose_device, reconstruct
     from ddfire_med.solvers import make_solver
 
@@ -49,14 +48,7 @@ def run(parsed: argparse.Namespace) -> int:
     settings |= {
         key: vars(parsed)[key] for key in ("prior", "seed", "batch_size", "format", "overwrite", "progress")
     }
-    owners: dict[str, Path] = {}
-    status = 0
-    for path in dict.fromkeys(parsed.inputs):
-        try:
-            if (owner := owners.setdefault(path.stem.casefold(), path)) != path:
-                raise InputError(f"{path}: its result would have the same name as that of {owner}")
-            print(reconstruct(path, parsed.out, **settings).path)
-        except FAILURES as error:
-            complain(error if isinstance(error, DDfireError) else f"{path}: {error}")
-            status = 1
-    return status
+    settings |= hint_flags.hints(parsed)
+    return for_each(
+        parsed.inputs, lambda path: reconstruct(path, parsed.out, **settings).path, named_results=True
+    )

@@ -1,18 +1,19 @@
 """Two small cases, simulated from the real images that come with pydicom."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
 from pydicom.data import get_testdata_file
-from pydicom.pixels.processing import apply_modality_lut
 from scipy.ndimage import zoom
 
 from ddfire_med.evaluation import simulate
 from ddfire_med.evaluation.metrics import psnr
 from ddfire_med.evaluation.picture import Panel
+from ddfire_med.evaluation.sampling import equispaced_lines
 from ddfire_med.io.geometry import GeometryFile
+from ddfire_med.io.images import read_image
 from ddfire_med.pipeline import reconstruct
 
 WATER_MU_PER_MM = 0.02
@@ -32,7 +33,7 @@ class Case:
 def mri_case() -> Case:
     image, _ = _sample("examples_overlay.dcm")
     image = image.T  # phase encoding runs along the short axis, as it does on a scanner
-    mask = simulate.equispaced_lines(image.shape[1], acceleration=5, central=20)
+    mask = equispaced_lines(image.shape[1], acceleration=5, central=20)
     kspace = simulate.multicoil_kspace(image[None], coils=8, noise=0.01) * mask
     title = f"MRI: abdomen, 8 coils, {mask.sum()} of {len(mask)} lines"
     return Case(
@@ -83,5 +84,6 @@ def compare(case: Case) -> list[Panel]:
 
 def _sample(name: str) -> tuple[np.ndarray, float]:
     """An image in its modality's units, and its pixel size in millimetres."""
-    dataset = pydicom.dcmread(str(get_testdata_file(name, download=False)))
-    return apply_modality_lut(dataset.pixel_array, dataset).astype(np.float32), float(dataset.PixelSpacing[0])
+    volume = read_image(Path(str(get_testdata_file(name, download=False))))
+    assert volume.voxel_mm is not None
+    return volume.image[0], volume.voxel_mm[1]

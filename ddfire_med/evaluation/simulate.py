@@ -8,17 +8,7 @@ from sigpy.mri import birdcage_maps
 from torch.nn import functional as F
 
 from ddfire_operators import Geometry, Projector
-from ddfire_operators.batch import centre
 from ddfire_operators.mri.fourier import fft
-
-
-def equispaced_lines(lines: int, acceleration: float, central: int) -> np.ndarray:
-    """A mask over phase-encoding lines: `central` in the middle, and about `1 / acceleration` in all."""
-    mask = np.zeros(lines, bool)
-    outside = max(lines / acceleration - central, 1) * lines / (lines - central)
-    mask[np.linspace(0, lines, round(outside), endpoint=False).astype(int)] = True
-    mask[centre(lines, central)] = True
-    return mask
 
 
 def multicoil_kspace(images: np.ndarray, coils: int, noise: float, seed: int = 0) -> np.ndarray:
@@ -32,10 +22,15 @@ def multicoil_kspace(images: np.ndarray, coils: int, noise: float, seed: int = 0
     phase = F.interpolate(torch.from_numpy(rng.normal(size=(len(images), 1, 4, 4))), size, mode="bicubic")
     coil_images = birdcage_maps((coils, *size)) * images[:, None] * np.exp(1j * phase.numpy())
     kspace = fft(torch.from_numpy(coil_images)).numpy()
-    sigma = noise * np.percentile(images, 99, axis=(1, 2))[:, None, None, None]
-    return (kspace + sigma * (rng.normal(size=kspace.shape) + 1j * rng.normal(size=kspace.shape))).astype(
-        "c8"
+    return with_noise(kspace, noise * np.percentile(images, 99, axis=(1, 2))[:, None, None, None], [seed])
+
+
+def with_noise(samples: np.ndarray, sigma: float | np.ndarray, seed: list[int]) -> np.ndarray:
+    """Adds complex noise with `sigma` in each real component."""
+    noise = (
+        np.random.default_rng([*seed, 1]).standard_normal((*samples.shape, 2), np.float32).view(np.complex64)
     )
+    return (samples + sigma * noise[..., 0]).astype(np.complex64)
 
 
 def line_integrals(attenuation: np.ndarray, geometry: Geometry) -> np.ndarray:

@@ -52,7 +52,9 @@ def read_arrays(given: Arrays) -> KSpace:
 def _axes(given: Arrays, trajectory: Trajectory | None) -> Sequence[str | None]:
     shape = given.kspace.shape
     if given.axes:
-        return given.axes
+        names = iter(given.axes)  # axes of one element need no name
+        squeezed = len(given.axes) == sum(n > 1 for n in shape)
+        return [next(names) if n > 1 else None for n in shape] if squeezed else given.axes
     if len(shape) == 16:
         return bart_axes(shape, cartesian=trajectory is None)
     if given.header and len(shape) in (3, 4):
@@ -68,15 +70,16 @@ def _axes(given: Arrays, trajectory: Trajectory | None) -> Sequence[str | None]:
 def _cartesian(given: Arrays, kspace: Labelled) -> KSpace:
     volumes, (slices, coils, depth, rows, columns) = kspace.volumes, kspace.extent
     space = Space.of((rows, columns, depth))
-    if given.header:
-        if given.header.trajectory != "cartesian":
-            raise InputError(f"its trajectory is {given.header.trajectory!r}, but it stores none")
-        encoded, field = (given.header.numbers("encodedSpace", q) for q in ("matrixSize", "fieldOfView_mm"))
-        given.header.space()  # refuses a header without sizes
-        space = Space(space.grid, space.kept, field / encoded)
-    crop = given.image_size or (given.header and given.header.numbers("reconSpace", "matrixSize")[:2].astype(int))
-    if crop is not None:  # a header may ask for more than was acquired, and then gets what there is
-        space = replace(space, kept=np.minimum(space.grid, [*crop, depth]))
+    if header := given.header:
+        if header.trajectory != "cartesian":
+            raise InputError(f"its trajectory is {header.trajectory!r}, but it stores none")
+        # A header may ask for more than was acquired, and then gets what there is.
+        encoded, field = (header.numbers("encodedSpace", name) for name in ("matrixSize", "fieldOfView_mm"))
+        header.space()  # refuses a header without sizes
+        wanted = header.numbers("reconSpace", "matrixSize").astype(int)
+        space = Space(space.grid, np.minimum(space.grid, [*wanted[:2], depth]), field / encoded)
+    if given.image_size:
+        space = replace(space, kept=np.minimum(space.grid, [*given.image_size, depth]))
     mask = True if given.mask is None else aligned_mask(given.mask, kspace)
     check_energy(kspace, guessed=not (given.axes or given.header or len(kspace.names) == 16))
 
@@ -84,6 +87,8 @@ def _cartesian(given: Arrays, kspace: Labelled) -> KSpace:
         values = kspace.block(volumes[index // slices] | {"slice": index % slices})
         return values if given.mask is None else np.where(mask, values, 0)
 
+    if len(kspace.names) == 16 and kspace.names[0] is None and not given.axes:
+        _require_grid(block(0))
     if depth > 1:
         table = _table(kspace, np.stack([block(index).any((0, 2)) for index in range(len(volumes) * slices)]))
         return assemble(given.format, _readouts(kspace, table, block), space, cartesian=True)
@@ -108,7 +113,9 @@ def _non_cartesian(given: Arrays, kspace: Labelled, trajectory: Trajectory) -> K
     size, unit = trajectory.size_and_unit(given.image_size)
     partitions = trajectory.partitions()
     table = _table(kspace, np.ones((len(volumes) * slices, depth, readouts), bool))
-    table["partition"] += partitions[table["row"] // (slices * depth * readouts) % len(points), table["row"] % readouts]
+    table["partition"] += partitions[
+        table["row"] // (slices * depth * readouts) % len(points), table["row"] % readouts
+    ]
     depth = max(depth, -2 * partitions.min(), 2 * partitions.max() + 1)
 
     def block(index: int) -> np.ndarray:
@@ -117,7 +124,16 @@ def _non_cartesian(given: Arrays, kspace: Labelled, trajectory: Trajectory) -> K
     def locate(index: int, readout: int) -> np.ndarray:
         return points[index // slices % len(points), :, readout, :2] * unit
 
-    return assemble(given.format, _readouts(kspace, table, block, locate), Space.of((*size, depth)), cartesian=False)
+    return assemble(
+        given.format, _readouts(kspace, table, block, locate), Space.of((*size, depth)), cartesian=False
+    )
+
+
+def _require_grid(block: np.ndarray) -> None:
+    """In BART, a Cartesian plane of a 3D scan and spokes without their trajectory have the same shape."""
+    strongest = abs(block).max((0, 1, 2))
+    if strongest.min() > 0.3 * strongest.max():
+        raise InputError("every readout crosses the centre of k-space, so it needs its trajectory")
 
 
 def _table(kspace: Labelled, sampled: np.ndarray) -> np.ndarray:
@@ -141,9 +157,9 @@ def _readouts(
     cached = lru_cache(maxsize=1)(block)
 
     def load(rows: np.ndarray) -> Iterator[Loaded]:
-        for index, partition, line in zip(rows // (depth * lines), rows // lines % depth, rows % lines, strict=True):
+        for index, partition, line in zip(
+            rows // (depth * lines), rows // lines % depth, rows % lines, strict=True
+        ):
             yield cached(index)[:, partition, :, line], locate(index, line)
 
     return Readouts(table, load, coils)
-
-

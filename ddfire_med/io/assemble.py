@@ -1,6 +1,5 @@
 """Sorts readouts into volumes, slabs and planes, reading the samples only when a plane is asked for."""
 
-
 import numpy as np
 
 from ddfire_med.errors import InputError
@@ -18,7 +17,9 @@ def assemble(
     """Contrasts, phases, repetitions and sets make separate volumes. Segments and averages do not."""
     table = readouts.table
     imaging = table[table["imaging"]]
-    labels, volume_of = np.unique(np.column_stack([imaging[name] for name in LABELS]), axis=0, return_inverse=True)
+    labels, volume_of = np.unique(
+        np.column_stack([imaging[name] for name in LABELS]), axis=0, return_inverse=True
+    )
     numbers, first, slab_of = np.unique(imaging["slice"], return_index=True, return_inverse=True)
     order, space, affine = place(space, imaging["position"][first], imaging["directions"][first])
     if not np.allclose(imaging["directions"], imaging["directions"][first][slab_of], atol=0.2) and cartesian:
@@ -30,7 +31,9 @@ def assemble(
 
     keys = volume_of.ravel() * len(numbers) + order.argsort()[slab_of]
     by_key = np.argsort(keys, kind="stable")
-    groups = np.split(imaging[by_key], np.searchsorted(keys[by_key], np.arange(1, len(labels) * len(numbers))))
+    groups = np.split(
+        imaging[by_key], np.searchsorted(keys[by_key], np.arange(1, len(labels) * len(numbers)))
+    )
     source = (CartesianPlanes if cartesian else NonCartesianPlanes)(readouts, space, groups)
     split_readout = cartesian and space.grid[2] > 1
     varying = [(i, name) for i, name in enumerate(LABELS) if np.ptp(labels[:, i])]
@@ -51,5 +54,3 @@ def assemble(
         affine=affine,
         noise_covariance=noise_covariance,
     )
-
-

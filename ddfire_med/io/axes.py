@@ -14,7 +14,16 @@ BLOCK = ("coil", "partition", "readout", "phase")
 VOLUMES = ("contrast", "time", "repetition", "set")
 NAMES = (*VOLUMES, "slice", *BLOCK)
 
-_BART = {0: "readout", 1: "phase", 2: "partition", 3: "coil", 5: "contrast", 10: "time", 11: "set", 13: "slice"}
+_BART = {
+    0: "readout",
+    1: "phase",
+    2: "partition",
+    3: "coil",
+    5: "contrast",
+    10: "time",
+    11: "set",
+    13: "slice",
+}
 
 
 class Labelled:
@@ -39,13 +48,17 @@ class Labelled:
     @property
     def volumes(self) -> list[dict[str, int]]:
         varying = [name for name in VOLUMES if self.sizes[name] != 1]
-        return [dict(zip(varying, at, strict=True)) for at in product(*(range(self.sizes[a]) for a in varying))]
+        return [
+            dict(zip(varying, at, strict=True)) for at in product(*(range(self.sizes[a]) for a in varying))
+        ]
 
     def block(self, where: dict[str, int]) -> np.ndarray:
         """(coil, partition, readout, phase) of one slice of one volume. An axis of one element broadcasts."""
         shape = [self.sizes[name] for name in BLOCK]
         check_held(shape)
-        index = tuple(slice(None) if a in BLOCK else where.get(a, 0) % self.sizes[a] if a else 0 for a in self.names)
+        index = tuple(
+            slice(None) if a in BLOCK else where.get(a, 0) % self.sizes[a] if a else 0 for a in self.names
+        )
         present = [name for name in self.names if name in BLOCK]
         values = np.asarray(self.array[index]).transpose([present.index(a) for a in BLOCK if a in present])
         return np.array(values.reshape(shape), np.complex64, order="C")
@@ -76,12 +89,14 @@ def guess_axes(shape: Sequence[int]) -> list[str]:
 def check_energy(kspace: Labelled, guessed: bool) -> None:
     """K-space peaks at its centre, along its own axes only. Anything else would give a wrong image."""
     energy = abs(kspace.block({"slice": kspace.sizes["slice"] // 2})).astype(float) ** 2
-    for axis, name in enumerate(BLOCK):
+    for axis, name in enumerate(BLOCK if np.isfinite(energy).all() else ()):
         profile = energy.sum(tuple(other for other in range(4) if other != axis))
-        if len(profile) < 8 or not profile.max() > 30 * np.median(profile[profile > 0] if profile.any() else 0):
+        if len(profile) < 8 or not profile.max() > 30 * np.median(
+            profile[profile > 0] if profile.any() else 0
+        ):
             continue
         offset = abs(profile.argmax() / len(profile) - 0.5)
         if name != "coil" and offset > 0.45:
             raise InputError(f"k-space peaks at the end of its {name} axis; its centre must be in the middle")
         if name == "coil" and guessed and offset < 0.1:
-            raise InputError("what we took for coils peaks like an axis of k-space; name the axes with --axes")
+            raise InputError("what we took for coils peaks like k-space; name the axes with --axes")

@@ -59,7 +59,11 @@ class CartesianPlanes:
             return image if separate else np.sort(np.concatenate([image, extra]), order="row")
         if kind == "own calibration":
             return own if separate else own[:0]
-        return calibration[calibration[list(LABELS)] == calibration[list(LABELS)][0]] if len(calibration) else calibration
+        return (
+            calibration[calibration[list(LABELS)] == calibration[list(LABELS)][0]]
+            if len(calibration)
+            else calibration
+        )
 
     def _gather(self, group: int, kind: str) -> _Lines:
         rows, (length, *_), sizes = self._rows(group, kind), self._space.grid, self._space.grid[:0:-1]
@@ -94,7 +98,10 @@ class CartesianPlanes:
         averages = np.zeros(samples.shape[1:], np.float32)
         if self._in_3d:
             position = centre(length, self._space.kept[0]).start + index
-            samples[:, partition, line], averages[partition, line] = lines.values[..., position].T, lines.averages[:, 0]
+            samples[:, partition, line], averages[partition, line] = (
+                lines.values[..., position].T,
+                lines.averages[:, 0],
+            )
         else:
             samples[..., line], averages[:, line] = lines.values.transpose(1, 2, 0), lines.averages.T
         return samples, averages
@@ -102,5 +109,3 @@ class CartesianPlanes:
 
 def _codes(rows: np.ndarray) -> np.ndarray:
     return rows["partition"].astype(np.int64) * 2**20 + rows["line"]
-
-

@@ -1,5 +1,6 @@
 """Masks and coil maps that users bring with an array of k-space."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -34,6 +35,7 @@ def aligned_mask(stored: Stored, kspace: Labelled) -> np.ndarray:
 def with_maps(scan: KSpace, stored: Stored, kspace: Labelled, cartesian: bool) -> KSpace:
     """Maps have the axes of k-space, less any leading ones that they do not vary along."""
     rank = len(stored.shape)
+    names: Sequence[str | None]
     if rank == 16:
         names = bart_axes(stored.shape, cartesian=True)
     elif cartesian:
@@ -46,11 +48,15 @@ def with_maps(scan: KSpace, stored: Stored, kspace: Labelled, cartesian: bool) -
     grid = (depth, columns) if scan.across else (rows, columns)
     planes = rows if scan.across else slices * depth
     if (coils, *grid) != (scan.coils, *scan.grid) or planes not in (1, scan.shape[scan.across]):
-        raise InputError(f"maps of shape {stored.shape} do not fit {scan.coils} coils and images of {scan.grid}")
+        raise InputError(
+            f"maps of shape {stored.shape} do not fit {scan.coils} coils and images of {scan.grid}"
+        )
     block = lru_cache(maxsize=1)(lambda index: finite(maps.block({"slice": index}), index))
 
     def read(index: int) -> Plane:
         at = index % planes
-        return replace(scan.read(index), maps=block(0)[:, :, at] if scan.across else block(at // depth)[:, at % depth])
+        return replace(
+            scan.read(index), maps=block(0)[:, :, at] if scan.across else block(at // depth)[:, at % depth]
+        )
 
     return replace(scan, read=read)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +26,17 @@ def atomic(*paths: Path) -> Iterator[list[Path]]:
             draft.replace(path)
 
 
+def refuse_to_replace(
+    paths: Sequence[Path], source: Path | None, overwrite: bool, ours: Sequence[str] = ()
+) -> None:
+    """Raises if writing `paths` would replace the input or, without `overwrite`, a file not named in `ours`."""
+    for path in filter(Path.exists, paths):
+        if source and source.exists() and path.samefile(source):
+            raise InputError("its result would replace the input itself; choose another --out")
+        if path.name not in ours and not overwrite:
+            raise InputError(f"{path} is in the way; --overwrite replaces it")
+
+
 class Destination:
     """The image and the record for one input. Making it finds what would stop the writing, before the work.
 
@@ -42,11 +53,7 @@ class Destination:
         self._origin = source and hashlib.sha256(bytes(source.resolve())).hexdigest()
         self._ours = self._earlier_files()
 
-        for path in (self.image, self.record):
-            if source and path.exists() and path.samefile(source):
-                raise InputError("its result would replace the input itself; choose another --out")
-            if path.exists() and path.name not in self._ours and not overwrite:
-                raise InputError(f"{path} exists and is not a result of this input; --overwrite replaces it")
+        refuse_to_replace([self.image, self.record], source, overwrite, self._ours)
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(prefix=".ddfire-", dir=folder).cleanup()
 

@@ -37,7 +37,9 @@ class Header:
 
     def space(self) -> Space:
         quantities = ("matrixSize", "fieldOfView_mm")
-        return Space.between(*(self.numbers(s, q) for s in ("encodedSpace", "reconSpace") for q in quantities))
+        return Space.between(
+            *(self.numbers(s, q) for s in ("encodedSpace", "reconSpace") for q in quantities)
+        )
 
     def centre(self, step: int) -> int:
         """The counter of the centre of k-space, for encoding step 1 or 2."""

@@ -26,7 +26,11 @@ _CHUNK = 128  # readouts in one read
 def datasets(path: Path) -> list[str]:
     """The groups of an HDF5 file that hold ISMRMRD raw data."""
     with h5py.File(path, "r") as file:
-        return [name for name, group in file.items() if isinstance(group, h5py.Group) and {"xml", "data"} <= {*group}]
+        return [
+            name
+            for name, group in file.items()
+            if isinstance(group, h5py.Group) and {"xml", "data"} <= {*group}
+        ]
 
 
 @contextmanager
@@ -40,7 +44,9 @@ def _scan(header: Header, data: h5py.Dataset) -> KSpace:
     if not len(data):
         raise InputError("it holds no readouts")
     # Asking h5py for the field alone would still read, and never free, all the samples.
-    head = np.concatenate([data[first : first + _CHUNK]["head"].copy() for first in range(0, len(data), _CHUNK)])
+    head = np.concatenate(
+        [data[first : first + _CHUNK]["head"].copy() for first in range(0, len(data), _CHUNK)]
+    )
     if _flagged(head, *COMPRESSED).any():
         raise InputError("compressed readouts are not supported; convert the file without compression")
     table = _table(head, header)
@@ -48,24 +54,31 @@ def _scan(header: Header, data: h5py.Dataset) -> KSpace:
     coils = int(imaging["active_channels"].max(initial=0))
     # Siemens directions hold for the opposite Fourier sign, which gives the same magnitudes as this.
     conjugate = "siemens" in header.text("acquisitionSystemInformation/systemVendor").lower()
-    space, cartesian, unit = header.space(), header.trajectory == "cartesian", None
+    space, cartesian, unit, gain = header.space(), header.trajectory == "cartesian", None, 1.0
 
     def load(rows: np.ndarray) -> Iterator[Loaded]:
         for first in range(0, len(rows), _CHUNK):
-            for row, (info, trajectory, values) in zip(rows[first:], data[rows[first : first + _CHUNK]], strict=False):
+            for row, (info, trajectory, values) in zip(
+                rows[first:], data[rows[first : first + _CHUNK]], strict=False
+            ):
                 shape = int(info["active_channels"]), int(info["number_of_samples"])
                 if values.size != 2 * shape[0] * shape[1]:
                     raise InputError(f"readout {row} is compressed or damaged: its size is not its header's")
                 samples = values.view(np.complex64).reshape(shape)
                 points = None if unit is None or not trajectory.size else _points(trajectory, shape[1]) * unit
-                yield samples.conj() if conjugate else samples, points
+                yield gain * (samples.conj() if conjugate else samples), points
 
-    readouts = Readouts(table, load, coils, header.text("encoding/parallelImaging/calibrationMode") == "separate")
+    readouts = Readouts(
+        table, load, coils, header.text("encoding/parallelImaging/calibrationMode") == "separate"
+    )
     if not cartesian:
         space, unit = _non_cartesian(header, space, data, table["row"][table["imaging"]])
+        gain = float(np.prod(space.kept[:2] / space.grid[:2])) ** 0.5  # orthonormal on the image's own matrix
     noise = np.flatnonzero(_flagged(head, NOISE) & (head["active_channels"] == coils))[:1024]
     dwells = head["sample_time_us"][noise[:1]].sum(), imaging["sample_time_us"][0]
-    covariance = noise_covariance((x for x, _ in load(noise)), dwells[0] / dwells[1] if min(dwells) > 0 else 1)
+    covariance = noise_covariance(
+        (x for x, _ in load(noise)), dwells[0] / dwells[1] if min(dwells) > 0 else 1
+    )
     return assemble("ISMRMRD", readouts, space, cartesian, covariance)
 
 
@@ -93,7 +106,9 @@ def _table(head: np.ndarray, header: Header) -> np.ndarray:
         raise InputError("images in more than one encoding space are not supported")
     field = header.numbers("encodedSpace", "fieldOfView_mm")
     for other in np.unique(encoding[encoding > 0]):  # a reference scan must see the same field of view
-        if not np.allclose(header.numbers("encodedSpace", "fieldOfView_mm", int(other))[:2], field[:2], rtol=0.02):
+        if not np.allclose(
+            header.numbers("encodedSpace", "fieldOfView_mm", int(other))[:2], field[:2], rtol=0.02
+        ):
             wanted &= encoding != other
     return table[wanted]
 
@@ -103,7 +118,9 @@ def _points(trajectory: np.ndarray, samples: int) -> np.ndarray:
     return trajectory.reshape(samples, -1)[:, :2]
 
 
-def _non_cartesian(header: Header, space: Space, data: h5py.Dataset, rows: np.ndarray) -> tuple[Space, np.ndarray]:
+def _non_cartesian(
+    header: Header, space: Space, data: h5py.Dataset, rows: np.ndarray
+) -> tuple[Space, np.ndarray]:
     """The grid to solve on, and the factor that takes the trajectory to cycles per pixel of it."""
     some = data[rows[np.unique(np.linspace(0, len(rows) - 1, _CHUNK).astype(int))]]
     dimensions = some["head"]["trajectory_dimensions"].min()
@@ -123,5 +140,5 @@ def _non_cartesian(header: Header, space: Space, data: h5py.Dataset, rows: np.nd
     # An oversampled readout sees beyond the image, so there is room for what lies there.
     oversampled = space.grid[0] > 1.2 * space.kept[0]
     grid = 2 * np.ceil(wanted * 0.75) if oversampled else wanted
-    sizes = (np.append(inplane, whole[2]).astype(int) for inplane, whole in ((grid, space.grid), (wanted, space.kept)))
-    return Space(*sizes, np.append(pixel_mm, space.voxel_mm[2])), unit
+    grid, kept = np.append(grid, space.grid[2]).astype(int), np.append(wanted, space.kept[2]).astype(int)
+    return Space(grid, kept, np.append(pixel_mm, space.voxel_mm[2])), unit

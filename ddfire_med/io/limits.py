@@ -21,7 +21,9 @@ def check_size(slices: int, image_size: Sequence[int], slice_shape: Sequence[int
     if max(image_size) > MAX_SIDE:
         raise InputError(f"images of {tuple(image_size)} are past the limit of {MAX_SIDE} pixels a side")
     if math.prod(slice_shape) > MAX_SLICE_SAMPLES:
-        raise InputError(f"a slice of {tuple(slice_shape)} is past the limit of {MAX_SLICE_SAMPLES:,} samples")
+        raise InputError(
+            f"a slice of {tuple(slice_shape)} is past the limit of {MAX_SLICE_SAMPLES:,} samples"
+        )
     if slices > MAX_SLICES or slices * math.prod(image_size) > MAX_VOXELS:
         raise InputError(
             f"{slices:,} slices of {tuple(image_size)} are past the limit of {MAX_SLICES:,} slices "

@@ -44,12 +44,12 @@ class NonCartesianPlanes:
                 check_held(shape := (depth, self._readouts.coils, *trajectory.shape[:2]))
                 slab, first = np.zeros(shape, np.complex64), trajectory
             elif not np.allclose(trajectory, first, atol=1e-5):
-                raise InputError("its trajectory turns from one partition to the next, which is not supported")
+                raise InputError(
+                    "its trajectory turns from one partition to the next, which is not supported"
+                )
             slab[partition] = np.stack(samples, axis=2)[..., order]
         if first is None or not np.isfinite(first).all():
             raise InputError("its trajectory holds NaN or infinity, or lies outside its matrix")
         for coil in range(self._readouts.coils):
             slab[:, coil] = ifft(torch.from_numpy(slab[:, coil]), [0])
         return slab, first.astype(np.float32)
-
-

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zlib import error as ZipError
 
 import numpy as np
 from scipy.io.matlab import MatReadError
@@ -16,6 +17,7 @@ from ddfire_med.io import ismrmrd, twix
 from ddfire_med.io.arrays import Arrays, read_arrays
 from ddfire_med.io.geometry import describe
 from ddfire_med.io.header import Header
+from ddfire_med.io.images import is_image
 from ddfire_med.io.kspace import KSpace
 from ddfire_med.io.sinogram import Sinogram
 from ddfire_med.io.stored import Stored, bart_header, kind_of, open_arrays, whole
@@ -24,7 +26,11 @@ Scan = KSpace | Sinogram
 Source = str | PathLike[str] | np.ndarray | Tensor
 
 _FORMATS = {"npy": "NumPy array", "bart": "BART", "hdf5": "HDF5 array", "matlab": "MATLAB array"}
-_COMPANIONS = {"mask": ("mask",), "maps": ("maps", "sens", "smaps"), "trajectory": ("trajectory", "traj", "coord")}
+_COMPANIONS = {
+    "mask": ("mask",),
+    "maps": ("maps", "sens", "smaps"),
+    "trajectory": ("trajectory", "traj", "coord"),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,12 +74,23 @@ def reading() -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise InputError(f"no such file: {Path(error.filename or '').name}") from error
-    except (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, MatReadError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+        MatReadError,
+        ZipError,
+    ) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _open(source: Source, hints: Hints, files: ExitStack) -> Scan:
     path = path_of(source)
+    if path and is_image(path):
+        raise InputError("an image or a folder, not raw data; simulate makes raw data from an image")
     kind = kind_of(path) if path else "npy"
     if path and kind == "hdf5" and (groups := ismrmrd.datasets(path)):
         hints.allow("ISMRMRD files", "variable")
@@ -97,7 +114,9 @@ def _is_sinogram(array: Stored, path: Path | None) -> bool:
     return path is not None and (array.dtype.kind != "c" or path.with_suffix(".geometry.json").exists())
 
 
-def _gather(format: str, arrays: Mapping[str, Stored], path: Path | None, hints: Hints, files: ExitStack) -> Arrays:
+def _gather(
+    format: str, arrays: Mapping[str, Stored], path: Path | None, hints: Hints, files: ExitStack
+) -> Arrays:
     """K-space with its mask, maps and trajectory, from the hints or else from its own file."""
     companions: dict[str, Any] = {}
     for role, names in _COMPANIONS.items():
@@ -113,15 +132,17 @@ def _gather(format: str, arrays: Mapping[str, Stored], path: Path | None, hints:
 
     taken = {name for names in _COMPANIONS.values() for name in names}
     complex_ = [name for name, array in arrays.items() if array.dtype.kind == "c" and name not in taken]
-    candidates = list(arrays) if hints.variable or "kspace" in arrays or not complex_ else complex_
+    candidates = list(arrays) if hints.variable or {"kspace", ""} & {*arrays} else complex_
     header = Header(whole(arrays["ismrmrd_header"]).item()) if "ismrmrd_header" in arrays else None
     axes = hints.axes.replace(",", " ").lower().split() if isinstance(hints.axes, str) else hints.axes
-    size = None if hints.image_size is None else np.broadcast_to(hints.image_size, 2).tolist()
+    size = None if hints.image_size is None else np.ravel(hints.image_size).tolist()
+    if size is not None and not (len(size) in (1, 2) and min(size) > 0):
+        raise InputError("image_size must be one or two positive numbers")
     return Arrays(
         format="fastMRI" if header else format,
         kspace=arrays[_choose(candidates, hints.variable, ["kspace"])],
         axes=axes,
-        image_size=size and (size[0], size[1]),
+        image_size=size and (size[0], size[-1]),
         header=header,
         **companions,
     )
@@ -138,4 +159,6 @@ def _choose(names: Sequence[str], asked: str | None, usual: Sequence[str]) -> st
     found = [name for name in ([asked] if asked else usual) if name in names]
     if found or (len(names) == 1 and not asked):
         return [*found, *names][0]
-    raise InputError(f"there is no {asked or usual[0]!r} among {list(names)[:8]}; --variable chooses the raw data")
+    raise InputError(
+        f"there is no {asked or usual[0]!r} and no single array that could be it; --variable chooses"
+    )

@@ -19,21 +19,27 @@ class Space:
 
     def __post_init__(self) -> None:
         if not ((self.kept >= 1) & (self.grid <= MAX_SIDE)).all():
-            raise InputError(f"its matrix {self.grid.tolist()} is empty or past the limit of {MAX_SIDE} a side")
+            raise InputError(
+                f"its matrix {self.grid.tolist()} is empty or past the limit of {MAX_SIDE} a side"
+            )
 
     @classmethod
     def of(cls, grid: tuple[int, int, int]) -> Self:
         return cls(np.array(grid), np.array(grid), np.full(3, np.nan))
 
     @classmethod
-    def between(cls, encoded: np.ndarray, encoded_mm: np.ndarray, wanted: np.ndarray, wanted_mm: np.ndarray) -> Self:
+    def between(
+        cls, encoded: np.ndarray, encoded_mm: np.ndarray, wanted: np.ndarray, wanted_mm: np.ndarray
+    ) -> Self:
         """The encoded field of view at the wanted voxel size. This covers oversampling and interpolation."""
         if not all(((matrix >= 1) & (matrix < 2**31)).all() for matrix in (encoded, wanted)):
             raise InputError("its header gives no valid encodedSpace and reconSpace matrixSize")
         with np.errstate(all="ignore"):
             ratio = encoded_mm / wanted_mm
             known = (wanted_mm > 0) & (ratio > 0) & np.isfinite(ratio)
-            grid = np.where(known & (encoded > 1), np.rint(wanted * ratio), encoded).clip(1, 2**31).astype(int)
+            grid = (
+                np.where(known & (encoded > 1), np.rint(wanted * ratio), encoded).clip(1, 2**31).astype(int)
+            )
             return cls(grid, np.minimum(grid, wanted.astype(int)), np.where(known, encoded_mm / grid, np.nan))
 
     @property
@@ -43,7 +49,9 @@ class Space:
         return (depth if depth > 0 else min(row, column), row, column) if row > 0 and column > 0 else None
 
 
-def place(space: Space, positions: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, Space, np.ndarray | None]:
+def place(
+    space: Space, positions: np.ndarray, directions: np.ndarray
+) -> tuple[np.ndarray, Space, np.ndarray | None]:
     """The order of the slabs in space, `space` with their true spacing, and the result's NIfTI affine.
 
     `positions` (slabs, 3) are the centres, and `directions` (slabs, 3, 3) the readout, phase and slice
@@ -56,7 +64,9 @@ def place(space: Space, positions: np.ndarray, directions: np.ndarray) -> tuple[
         return np.arange(len(positions)), space, None
     order = np.argsort(positions @ axes[2], kind="stable")
     step = space.voxel_mm[2] * axes[2]
-    centres = (positions[order, None] + np.outer(np.arange(partitions) - partitions // 2, step)).reshape(-1, 3)
+    centres = (positions[order, None] + np.outer(np.arange(partitions) - partitions // 2, step)).reshape(
+        -1, 3
+    )
     if len(centres) > 1:
         step = (centres[-1] - centres[0]) / (len(centres) - 1)
         depth = float(step @ axes[2])

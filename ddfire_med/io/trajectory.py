@@ -15,7 +15,11 @@ class Trajectory:
     """
 
     def __init__(self, stored: np.ndarray) -> None:
-        k = stored.reshape(*stored.shape[:3], -1).real.transpose(3, 1, 2, 0) if stored.ndim == 16 else stored[None]
+        k = (
+            stored.reshape(*stored.shape[:3], -1).real.transpose(3, 1, 2, 0)
+            if stored.ndim == 16
+            else stored[None]
+        )
         if np.iscomplexobj(k):
             k = k.real if k.ndim == 4 else np.stack([k.real, k.imag], axis=-1)
         if k.ndim in (3, 4) and k.shape[-1] not in (2, 3):
@@ -35,11 +39,15 @@ class Trajectory:
         if self.reach.max() < 4:
             unit = to_cycles_per_pixel(self.reach)
             if unit is None or image_size is None:
-                raise InputError("its trajectory must be in cycles per field of view, or come with --image-size")
+                raise InputError(
+                    "its trajectory must be in cycles per field of view, or come with --image-size"
+                )
             return image_size, unit
         rows, columns = image_size or (2 * math.ceil(extent - 0.01) for extent in self.reach)
         if not (self.reach < 0.52 * np.array([rows, columns])).all():
-            raise InputError(f"its trajectory reaches {self.reach.max():.0f}, beyond images of {rows} x {columns}")
+            raise InputError(
+                f"its trajectory reaches {self.reach.max():.0f}, beyond images of {rows} x {columns}"
+            )
         return (rows, columns), 1 / np.array([rows, columns])
 
     def partitions(self) -> np.ndarray:
@@ -52,7 +60,9 @@ class Trajectory:
         return steps[:, 0].round().astype(int)
 
 
-def to_cycles_per_pixel(reach: np.ndarray, candidates: Iterable[np.ndarray | float] = ()) -> np.ndarray | None:
+def to_cycles_per_pixel(
+    reach: np.ndarray, candidates: Iterable[np.ndarray | float] = ()
+) -> np.ndarray | None:
     """The factor for each of two axes that takes the largest coordinates, `reach`, to the edge of k-space.
 
     It is tried for cycles per pixel, radians per pixel, -1 to 1 and `candidates`. None if none fits.

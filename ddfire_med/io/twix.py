@@ -88,7 +88,9 @@ def _refuse_unsupported(protocol: dict[str, Any]) -> None:
     if protocol.get("sSliceAcceleration", {}).get("lMultiBandFactor", 1) > 1:
         raise InputError("simultaneous multi-slice is not supported")
     if _code(protocol["sKSpace"].get("ucTrajectory", _CARTESIAN)) != _CARTESIAN:
-        raise InputError("a non-Cartesian twix file does not store its trajectory; convert it to ISMRMRD with one")
+        raise InputError(
+            "a non-Cartesian twix file does not store its trajectory; convert it to ISMRMRD with one"
+        )
 
 
 def _is_reference(block: Any) -> bool:
@@ -100,7 +102,12 @@ def _fill(row: np.void, index: int, block: Any) -> None:
 
     head, counter = block.mdh, block.mdh.Counter
     row["row"], row["slice"] = index, counter.Sli
-    row["contrast"], row["phase"], row["repetition"], row["set"] = counter.Eco, counter.Phs, counter.Rep, counter.Set
+    row["contrast"], row["phase"], row["repetition"], row["set"] = (
+        counter.Eco,
+        counter.Phs,
+        counter.Rep,
+        counter.Set,
+    )
     row["line"], row["partition"] = counter.Lin - head.CenterLin, counter.Par - head.CenterPar
     row["centre"], row["discard"] = head.CenterCol, (head.CutOff.Pre, head.CutOff.Post)
     row["reversed"], row["imaging"] = block.is_flag_set("REFLECT"), block.is_image_scan()
@@ -118,5 +125,9 @@ def _space(protocol: dict[str, Any]) -> Space:
     base = kspace["lBaseResolution"]
     wanted = np.array([base, round(base * field[1] / field[0]), kspace["lImagesPerSlab"] if three_d else 1])
     encoded = np.array([2 * base, kspace["lPhaseEncodingLines"], kspace["lPartitions"] if three_d else 1])
-    extra = [1, kspace.get("dPhaseOversamplingForDialog", 0), three_d * kspace.get("dSliceOversamplingForDialog", 0)]
+    extra = [
+        1,
+        kspace.get("dPhaseOversamplingForDialog", 0),
+        three_d * kspace.get("dSliceOversamplingForDialog", 0),
+    ]
     return Space.between(encoded, field * (1 + np.array(extra)), wanted, field)

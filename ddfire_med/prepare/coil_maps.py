@@ -13,7 +13,9 @@ FOLDED = 0.95  # the second eigenvalue above which two places share a pixel
 FOLDED_SHARE = 0.02  # of the signal, for a second set to be worth its cost
 
 
-def coil_maps(calibration: Tensor, noise_sigma: Tensor, size: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+def coil_maps(
+    calibration: Tensor, noise_sigma: Tensor, size: Sequence[int]
+) -> Iterator[tuple[Tensor, Tensor]]:
     """The slices that need one set of maps, then those that need two: their indices, and their maps.
 
     Maps are (slices, sets, coils, *size), of unit norm over the anatomy and zero around it.
@@ -23,7 +25,6 @@ def coil_maps(calibration: Tensor, noise_sigma: Tensor, size: Sequence[int]) -> 
     signal = root_sum_of_squares(espirit.low_resolution(coarse))
     second = espirit.maps(coarse, sets=2)[1][:, 1:]
     share = (signal * (second > FOLDED)).flatten(1).sum(1) / signal.flatten(1).sum(1)
-    if DEBUG: print(share)
     folded = (share > FOLDED_SHARE) & (calibration.shape[1] >= 4)
     for sets, chosen in ((1, ~folded), (2, folded)):
         if chosen.any():
@@ -47,4 +48,3 @@ def _without_holes(support: Tensor) -> Tensor:
         before = support.cumsum(axis)
         enclosed &= (before > 0) & (before < before.amax(axis, keepdim=True))
     return support | enclosed
-DEBUG=0

@@ -35,7 +35,7 @@ def blank_volume(scan: Sinogram) -> Volume:
 
 def batches(scan: Sinogram, device: torch.device, size: int | None) -> Iterator[Batch]:
     """Runs of up to `size` slices, which the projector traces together."""
-    grid = _covering_grid(scan)
+    grid = covering_grid(scan)
     slice_bytes = 120 * math.prod(grid.image_size) + 60 * math.prod(scan.values.shape[1:])
     size = size or min(
         slices_that_fit(slice_bytes, device, cpu_bytes=2**30), 32 if device.type == "cuda" else 8
@@ -67,7 +67,7 @@ def _line_integrals(scan: Sinogram, slices: list[int], device: torch.device) -> 
     return -(values.clamp(min=0.5) / scan.incident_counts).log(), 1 / _smooth(values).clamp(min=0.5)
 
 
-def _covering_grid(scan: Sinogram) -> Geometry:
+def covering_grid(scan: Sinogram) -> Geometry:
     """The geometry, with its image widened if the object reaches beyond it.
 
     Attenuation that has no pixel to go to would pile up as a bright rim.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ddfire_med.prepare.noise import noise_edge, patches
 from ddfire_operators.batch import per_sample
 
 
@@ -17,7 +18,11 @@ class Espirit:
     """
 
     def __init__(
-        self, calibration: Tensor, noise_sigma: Tensor | float = 0.0, threshold: float = 0.01, kernel_width: int = 6
+        self,
+        calibration: Tensor,
+        noise_sigma: Tensor | float = 0.0,
+        threshold: float = 0.01,
+        kernel_width: int = 6,
     ) -> None:
         kernel = [min(kernel_width, (n + 1) // 2) for n in calibration.shape[-2:]]
         self._calibration = calibration
@@ -52,7 +57,9 @@ class Espirit:
         eigenvalues = []
         for waves, vectors in zip(row_waves.split(step), maps.split(step, dim=3), strict=True):
             matrices = (waves @ lags).unflatten(2, (coils, coils, columns)).movedim(1, 3).contiguous()
-            eigenvalues.append(torch.cat([_power_method(matrices, vectors, index) for index in range(sets)], 1))
+            eigenvalues.append(
+                torch.cat([_power_method(matrices, vectors, index) for index in range(sets)], 1)
+            )
         return maps, torch.cat(eigenvalues, dim=2)
 
 
@@ -73,15 +80,13 @@ def _signal_projector(
     calibration: Tensor, kernel: list[int], noise_sigma: Tensor | float, threshold: float
 ) -> Tensor:
     """The projector onto the span of k-space's patches, (batch, coils * taps, coils * taps)."""
-    patches = calibration.unfold(2, kernel[0], 1).unfold(3, kernel[1], 1)
-    patches = patches.permute(0, 1, 4, 5, 2, 3).flatten(1, 3).flatten(2)
-    powers, basis = torch.linalg.eigh(patches @ patches.mH)
-    # The largest singular value of a matrix of pure noise, by Marchenko and Pastur.
-    noise_edge = torch.as_tensor(noise_sigma, device=powers.device) * sum(
-        math.sqrt(2 * n) for n in patches.shape[1:]
-    )
+    matrix = patches(calibration, kernel)
+    powers, basis = torch.linalg.eigh(matrix @ matrix.mH)
     largest = powers[:, -1:]
-    cutoff = torch.maximum(threshold**2 * largest, per_sample(noise_edge, powers) ** 2)
+    cutoff = torch.maximum(
+        threshold**2 * largest,
+        noise_edge(matrix) * per_sample(torch.as_tensor(noise_sigma).to(powers), powers) ** 2,
+    )
     return (basis * (powers >= torch.minimum(cutoff, largest))[:, None]) @ basis.mH
 
 

@@ -1,5 +1,7 @@
 """The noise of MRI receivers, from the scan itself, and the change of coil basis that whitens it."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -38,6 +40,55 @@ def _shrink(covariance: Tensor, count: Tensor) -> Tensor:
     white = power * torch.eye(coils, device=covariance.device)
     departure = ((covariance - white) / power).abs().square().sum((1, 2), keepdim=True)
     return covariance + (coils**2 / count / departure).nan_to_num(1).clamp(max=1) * (white - covariance)
+
+
+def without_signal(covariance: Tensor, calibration: Tensor) -> Tensor:
+    """Lowers an estimate that includes signal, as it may at high SNR, using fully sampled k-space.
+
+    Coil maps are smooth, so the signal in patches of k-space has low rank, and what lies outside it is
+    noise. That gives the noise along each eigenvector of the estimate.
+    """
+    coils = calibration.shape[1]
+    kernel = [min(5 if coils <= 8 else 4, (n + 1) // 2) for n in calibration.shape[-2:]]
+    powers, basis = torch.linalg.eigh(covariance)
+    powers = torch.maximum(powers, 1e-6 * powers[:, -1:]).clamp(min=1e-20)
+    rotated = (basis.mH @ calibration.flatten(2)).view(calibration.shape)
+    for _ in range(3):
+        matrix = patches(rotated / powers.sqrt()[..., None, None], kernel)
+        energies, vectors = torch.linalg.eigh(matrix @ matrix.mH)
+        is_noise = energies < noise_edge(matrix) / 2
+        vectors = vectors * is_noise[:, None]
+        spare = matrix.shape[2] - (~is_noise).sum(1, keepdim=True)
+        left = (vectors.abs() ** 2 @ energies[..., None]).view(len(matrix), coils, -1).sum(2) / spare
+        # The projection mixes the coils, so what is left in each is a known blend of their noise.
+        blend = (
+            (vectors @ vectors.mH)
+            .abs()
+            .square()
+            .unflatten(2, (coils, -1))
+            .unflatten(1, (coils, -1))
+            .sum((2, 4))
+        )
+        typical = (left.sum(1) / blend.sum((1, 2)))[:, None]
+        share = typical + torch.linalg.solve(
+            blend + 0.1 * torch.eye(coils).to(blend), left - typical * blend.sum(2)
+        )
+        lower = (share < 0.85) & (spare >= 32) & (is_noise.sum(1, keepdim=True) >= 8)
+        if not lower.any():
+            break
+        powers = torch.where(lower, powers * share.clamp(min=0.02), powers)
+    return (basis * powers[:, None]) @ basis.mH
+
+
+def patches(calibration: Tensor, kernel: Sequence[int]) -> Tensor:
+    """Every patch of k-space as a column, (batch, coils * taps, positions)."""
+    windows = calibration.unfold(2, kernel[0], 1).unfold(3, kernel[1], 1)
+    return windows.permute(0, 1, 4, 5, 2, 3).flatten(1, 3).flatten(2)
+
+
+def noise_edge(matrix: Tensor) -> float:
+    """The largest squared singular value if it held only noise of sigma 1, by Marchenko and Pastur."""
+    return 2 * sum(n**0.5 for n in matrix.shape[1:]) ** 2
 
 
 def whitening(covariance: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -18,16 +18,27 @@ from ddfire_operators.mri.fourier import fft, ifft
 class Loaded:
     index: int
     samples: Tensor
-    weights: np.ndarray | None = None
-    """For Cartesian data, the number of measurements in each sample. `samples` is scaled by its root."""
-    trajectory: np.ndarray | None = None
+    sampling: np.ndarray
+    """The trajectory; or, on a grid, the number of measurements in each sample, whose root scales it."""
     calibration: Tensor | None = None
+    calibration_shares_noise: bool = False
     maps: Tensor | None = None
+
+    @property
+    def cartesian(self) -> bool:
+        return self.sampling.ndim == 2
 
     def kind(self) -> Hashable:
         """Planes of one kind can be solved together."""
-        arrays = (array.tobytes() for array in (self.weights, self.trajectory) if array is not None)
-        return self.samples.shape, None if self.calibration is None else self.calibration.shape, *arrays
+        block = None if self.calibration is None else self.calibration.shape
+        return self.samples.shape, block, self.calibration_shares_noise, self.sampling.tobytes()
+
+    def layout(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which samples were measured, and how far each is from the centre of k-space."""
+        if not self.cartesian:
+            return np.ones(self.sampling.shape[:2], bool), np.linalg.norm(self.sampling, axis=-1)
+        rows, columns = (np.fft.fftshift(np.fft.fftfreq(n)) for n in self.sampling.shape)
+        return self.sampling > 0, np.hypot(rows[:, None], columns)
 
 
 def load(scan: KSpace, index: int, device: torch.device) -> Loaded | None:
@@ -36,9 +47,11 @@ def load(scan: KSpace, index: int, device: torch.device) -> Loaded | None:
     if not plane.samples.any():
         return None
     samples = torch.from_numpy(np.ascontiguousarray(plane.samples)).to(device)
+    if plane.maps is not None and not plane.maps.any():
+        raise InputError(f"the maps of slice {index} are zero, but its k-space is not")
     maps = None if plane.maps is None else torch.tensor(plane.maps, device=device)
     if plane.trajectory is not None:
-        return Loaded(index, samples, trajectory=plane.trajectory, maps=maps)
+        return Loaded(index, samples, plane.trajectory, maps=maps)
 
     weights = sampling(plane.samples).astype(np.float32) if plane.averages is None else plane.averages
     # Cropping along the readout loses nothing if every line is complete.
@@ -48,11 +61,16 @@ def load(scan: KSpace, index: int, device: torch.device) -> Loaded | None:
         samples = samples * torch.from_numpy(weights).to(device).sqrt()
     if maps is not None:
         return Loaded(index, samples, weights, maps=maps[:, centre(maps.shape[1], rows)])
-    return Loaded(index, samples, weights, calibration=_calibration(plane, rows, device) if scan.coils > 1 else None)
+    if scan.coils == 1:
+        return Loaded(index, samples, weights)
+    candidate, block = _calibration(plane, rows, device)
+    return Loaded(
+        index, samples, weights, block, weights.max() == 1 and np.array_equal(candidate, plane.samples)
+    )
 
 
-def _calibration(plane: Plane, rows: int, device: torch.device) -> Tensor:
-    """The centre of the first candidate that has one, for a field of view of `rows`."""
+def _calibration(plane: Plane, rows: int, device: torch.device) -> tuple[np.ndarray, Tensor]:
+    """The first candidate with a fully sampled centre, and that centre for a field of view of `rows`."""
     refusals = []
     for candidate in plane.calibrations() if plane.calibrations else [plane.samples]:
         length = candidate.shape[1]
@@ -62,7 +80,8 @@ def _calibration(plane: Plane, rows: int, device: torch.device) -> Tensor:
         except InputError as refusal:
             refusals.append(refusal)
         else:
-            return _crop_readout(torch.tensor(candidate[..., block_columns], device=device), rows)[:, block_rows]
+            lines = torch.tensor(candidate[..., block_columns], device=device)
+            return candidate, _crop_readout(lines, rows)[:, block_rows]
     raise refusals[-1]
 
 

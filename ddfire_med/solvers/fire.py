@@ -13,15 +13,12 @@ from ddfire_med.problem import Problem
 from ddfire_med.solvers.base import Solver, option
 from ddfire_med.solvers.data_step import data_step
 from ddfire_med.solvers.noise import Noise
+from ddfire_med.solvers.quiet import loudness, quiet_ratio
 from ddfire_med.solvers.renoising import svd_free_noise, svd_noise
 from ddfire_med.solvers.schedules import decay, last_sigma
 from ddfire_operators import SpectralOperator
 
-FADE = 0.1  # the share of a run over which the renoising fades into the quiet ending
 INFLATION = 3.0  # the network is too sure of itself where it has removed aliasing
-# Without renoising, a data step lets through noise of variance up to nu / 4, which should be near
-# sigma^2: much less and the denoiser erases detail, much more and the noise builds up.
-QUIET_NU = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,10 +83,15 @@ class FIRE(Solver):
         """Estimate `E[x | r, y]` from `r = x + first_sigma * white noise`, in `count` network calls."""
         A, xhat, white = problem.operator, r, r
         sigma = r.real.new_full([1] * r.ndim, first_sigma)
+        if self.quiet:
+            halfway = sigma / rho ** ((count - 1) * (1 - self.quiet / 2) / 2)
+            ratio = quiet_ratio(problem, halfway, self.cg_iterations, noise)
         for n in range(count):
-            t = self._loudness(n, count)
+            t = loudness(n, count, self.quiet)
             xbar, v = prior(r, sigma)
-            nu = self._error_variance(problem, xbar, v, sigma, t)
+            nu = self._error_variance(problem, xbar, v, sigma)
+            if t < 1 and self.variance == "inflated":
+                nu = nu**t * (ratio * sigma**2) ** (1 - t) if t else ratio * sigma**2
             if n == count - 1:
                 break
             sigma = sigma / rho**0.5
@@ -114,19 +116,13 @@ class FIRE(Solver):
             r = xhat + t * added + (1 - t) * self.momentum * (xhat - previous)
         return data_step(problem, xbar, nu, self.cg_iterations)
 
-    def _loudness(self, n: int, count: int) -> float:
-        """1 while renoising, 0 in the quiet ending."""
-        if self.quiet == 0:
-            return 1.0
-        return min(max((1 - self.quiet - n / max(count - 1, 1)) / FADE, 0.0), 1.0)
-
-    def _error_variance(self, problem: Problem, xbar: Tensor, v: Tensor, sigma: Tensor, t: float) -> Tensor:
+    def _error_variance(self, problem: Problem, xbar: Tensor, v: Tensor, sigma: Tensor) -> Tensor:
         """`nu`: how far the data step may move each pixel from the denoiser's estimate."""
         if self.variance == "residual":
             return residual_variance(problem, xbar).clamp(min=1e-4 * sigma**2)
         if self.variance == "prior":
             return v
-        return sigma**2 * (INFLATION * (v / sigma**2).clamp(0.003, 3).sqrt()) ** t * QUIET_NU ** (1 - t)
+        return INFLATION * sigma**2 * (v / sigma**2).clamp(0.003, 3).sqrt()
 
 
 def residual_variance(problem: Problem, estimate: Tensor) -> Tensor:

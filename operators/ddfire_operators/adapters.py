@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ddfire_operators.linear import LinearOperator
 
@@ -40,9 +41,11 @@ def _apply(linop: Any, batch: Tensor) -> Tensor:
     if batch.is_cuda and config.cupy_enabled:
         import cupy
 
-        results = [torch.from_dlpack(linop(cupy.from_dlpack(sample))) for sample in batch]
+        results = [from_dlpack(linop(cupy.from_dlpack(sample))) for sample in batch]
     else:
         results = [torch.from_numpy(linop(sample).copy()) for sample in batch.cpu().numpy()]
     stacked = torch.stack(results)
     # SigPy often widens to double precision.
-    return stacked.to(batch.device, batch.dtype.to_complex() if stacked.is_complex() else batch.dtype.to_real())
+    return stacked.to(
+        batch.device, batch.dtype.to_complex() if stacked.is_complex() else batch.dtype.to_real()
+    )

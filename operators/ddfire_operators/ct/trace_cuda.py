@@ -24,7 +24,7 @@ def _run(images: Tensor, values: Tensor, rays: Tensor, adjoint: bool) -> None:
     lanes = min(triton.next_power_of_2(batch), 32)
     block = min(512 // lanes, 128)
     grid = (triton.cdiv(len(rays), block), triton.cdiv(batch, lanes))
-    with torch.cuda.device(images.device):
+    with torch.cuda.device_of(images):
         _trace[grid](images, values, rays, len(rays), columns, batch, adjoint, block, lanes)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from ddfire_operators.batch import geometric_mean
 from ddfire_operators.linear import LinearOperator, Map
 
+FILL = 0.1
 _HAS_CUFINUFFT = find_spec("cufinufft") is not None
 
 
@@ -22,6 +23,7 @@ class NonuniformFourier(LinearOperator):
     centred, orthonormal FFT. Without cufinufft, CUDA tensors go through the host, except in `normal`.
     """
 
+    trajectory: Tensor
     radians: Tensor
     toeplitz: Tensor
     circulant: Tensor
@@ -29,15 +31,14 @@ class NonuniformFourier(LinearOperator):
     def __init__(self, trajectory: Tensor, size: Sequence[int]) -> None:
         super().__init__((1, *size), torch.complex64, trajectory.device)
         self.size, self.sample_shape = tuple(size), trajectory.shape[:-1]
+        self.register_buffer("trajectory", trajectory)
         self.register_buffer("radians", (2 * math.pi * trajectory).float().reshape(-1, 2).T.contiguous())
         # A'A is a convolution with this point spread, so two FFTs of twice the size apply it.
         ones = torch.ones(1, self.radians.shape[1], dtype=torch.complex128, device=self.device)
         spread = self._transform("nufft2d1", ones, tuple(2 * n for n in size))[0] / math.prod(size)
-        self.register_buffer("toeplitz", torch.fft.fft2(torch.fft.ifftshift(spread)).real.to(self.dtype))
+        self.register_buffer("toeplitz", _spectrum(spread).T.contiguous().to(self.dtype) / spread.numel())
         # Tapered and wrapped to the image's size, it is the closest circular convolution (T. Chan, 1988).
-        rows, columns = (1 - torch.arange(-n, n, device=self.device).abs() / n for n in size)
-        tapered = torch.fft.fft2(torch.fft.ifftshift(spread * rows[:, None] * columns))
-        self.register_buffer("circulant", tapered.real[::2, ::2].clamp(min=0).float())
+        self.register_buffer("circulant", _spectrum(spread * self._taper())[::2, ::2].clamp(min=0).float())
 
     def forward(self, x: Tensor) -> Tensor:
         samples = self._transform("nufft2d2", x.to(self.dtype).reshape(-1, *self.size))
@@ -49,10 +50,16 @@ class NonuniformFourier(LinearOperator):
 
     def normal(self, x: Tensor) -> Tensor:
         rows, columns = self.size
+
+        def convolve(images: Tensor) -> Tensor:
+            # One axis at a time, so that the padding's rows of zeros are never transformed.
+            spectrum = torch.fft.fft(torch.fft.fft(images, 2 * columns).mT, 2 * rows).mul_(self.toeplitz)
+            kept = torch.fft.ifft(spectrum, norm="forward")[..., :rows]
+            return torch.fft.ifft(kept.mT, norm="forward")[..., :columns]
+
         # A CPU is fastest with one image in its cache at a time.
-        chunks = x.flatten(0, 1).split(x.numel() if x.is_cuda else max(1, 2**17 // (rows * columns)))
-        spectra = (torch.fft.fft2(chunk, (2 * rows, 2 * columns)).mul_(self.toeplitz) for chunk in chunks)
-        return torch.cat([torch.fft.ifft2(spectrum)[:, :rows, :columns] for spectrum in spectra]).view(x.shape)
+        step = x.numel() if x.is_cuda else max(1, 2**17 // (rows * columns))
+        return torch.cat([convolve(images) for images in x.flatten(0, 1).split(step)]).view(x.shape)
 
     def direct_inverse(self, y: Tensor) -> Tensor:
         """Gridding: the adjoint, with each sample weighted by the share of k-space that it stands for."""
@@ -74,13 +81,17 @@ class NonuniformFourier(LinearOperator):
     @cached_property
     def _shares(self) -> Tensor:
         """Pipe and Menon's iteration (1999), on a grid of twice the size so that its kernel is positive."""
-        rows, columns = (1 - torch.arange(-n, n, device=self.device).abs() / n for n in self.size)
-        window = rows[:, None] * columns / math.prod(self.size)
+        window = self._taper() / math.prod(self.size)
         shares = torch.ones(1, self.radians.shape[1], dtype=self.dtype, device=self.device)
         for _ in range(4):
             spread = self._transform("nufft2d1", shares, tuple(window.shape))
             shares = shares / self._transform("nufft2d2", window * spread).abs()
         return shares.real.view(self.sample_shape)
+
+    def _taper(self) -> Tensor:
+        """A triangular window over twice the image's size."""
+        rows, columns = (1 - torch.arange(-n, n, device=self.device).abs() / n for n in self.size)
+        return rows[:, None] * columns
 
     def _transform(self, name: str, values: Tensor, *size: tuple[int, ...]) -> Tensor:
         """Type 1 takes samples to images of `size`, and type 2 the reverse, in the precision of `values`."""
@@ -92,6 +103,14 @@ class NonuniformFourier(LinearOperator):
             transform = getattr(import_module("cufinufft"), name)
             return transform(*radians, values, *size, **options, gpu_device_id=values.device.index)
         # Its threads would fight torch's for the cores.
-        transform, arrays = getattr(import_module("finufft"), name), (*radians.cpu().numpy(), values.numpy(force=True))
-        return torch.from_numpy(transform(*arrays, *size, **options, upsampfac=2, nthreads=1)).to(values.device)
-FILL=0.1
+        transform, arrays = (
+            getattr(import_module("finufft"), name),
+            (*radians.cpu().numpy(), values.numpy(force=True)),
+        )
+        return torch.from_numpy(transform(*arrays, *size, **options, upsampfac=2, nthreads=1)).to(
+            values.device
+        )
+
+
+def _spectrum(centred: Tensor) -> Tensor:
+    return torch.fft.fft2(torch.fft.ifftshift(centred)).real

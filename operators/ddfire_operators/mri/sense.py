@@ -29,7 +29,9 @@ class CoilEncoding(LinearOperator):
         self.fourier = fourier
         self.register_buffer("maps", maps)
         self.register_buffer("conjugate", maps.conj().resolve_conj())
-        self.register_buffer("diagonal", inner(maps, maps) * fourier.trace() / (2 * math.prod(maps.shape[-2:])))
+        self.register_buffer(
+            "diagonal", inner(maps, maps) * fourier.trace() / (2 * math.prod(maps.shape[-2:]))
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fourier(self.coil_images(x))
@@ -63,10 +65,13 @@ class Sense(CoilEncoding):
     """Cartesian MRI, equal to `sigpy.mri.linop.Sense(maps, weights=weights)` for each sample.
 
     K-space is (batch, coils, rows, columns). `weights`, usually a mask, broadcasts to (rows, columns).
+    A `MaskedFourier` that was already made from it may stand in for it.
     """
 
-    def __init__(self, maps: Tensor, weights: Tensor) -> None:
-        super().__init__(maps, MaskedFourier(weights.to(maps.device).broadcast_to(maps.shape[-2:])))
+    def __init__(self, maps: Tensor, weights: Tensor | LinearOperator) -> None:
+        if isinstance(weights, Tensor):
+            weights = MaskedFourier(weights.to(maps.device).broadcast_to(maps.shape[-2:]))
+        super().__init__(maps, weights)
 
     def preconditioner(self, ridge: Tensor) -> Map:
         mean_diagonal = self.diagonal.view(-1, 1, 1, 1) / math.prod(self.image_shape[1:])
@@ -77,7 +82,7 @@ class Sense(CoilEncoding):
 class NonCartesianSense(CoilEncoding):
     """Radial or spiral MRI. `trajectory` is (..., 2) in cycles per pixel, and k-space (batch, coils, ...)."""
 
-    def __init__(self, maps: Tensor, trajectory: Tensor | NonuniformFourier) -> None:
+    def __init__(self, maps: Tensor, trajectory: Tensor | LinearOperator) -> None:
         if isinstance(trajectory, Tensor):
             trajectory = NonuniformFourier(trajectory.to(maps.device), maps.shape[-2:])
         super().__init__(maps, trajectory)

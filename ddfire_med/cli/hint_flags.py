@@ -1,0 +1,32 @@
+"""Flags that say what a plain array does not say of itself."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "mask": {"type": Path, "metavar": "FILE", "help": "the samples to use; default: those that are not zero"},
+    "maps": {"type": Path, "metavar": "FILE", "help": "coil maps; default: ESPIRiT's"},
+    "trajectory": {
+        "type": Path,
+        "metavar": "FILE",
+        "help": "default for BART: NAME.traj.cfl, if it is there",
+    },
+    "axes": {"metavar": "NAMES", "help": "the order of the axes, such as readout,phase,coil,slice"},
+    "image_size": {"type": int, "nargs": "+", "metavar": "N", "help": "a side, or rows and columns"},
+    "variable": {
+        "metavar": "NAME",
+        "help": "the raw data in a MATLAB or HDF5 file that holds several arrays",
+    },
+    "geometry": {"type": Path, "metavar": "FILE", "help": "for a sinogram; default: NAME.geometry.json"},
+}
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("describing a plain array")
+    for name, options in _FLAGS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **options)
+
+
+def hints(parsed: argparse.Namespace) -> dict[str, Any]:
+    return {name: vars(parsed)[name] for name in _FLAGS}
