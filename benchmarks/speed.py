@@ -88,9 +88,10 @@ def report(path: Path, folder: Path, device: torch.device) -> str:
     command = [sys.executable, "-m", "ddfire_med", "reconstruct", path, "--out", folder, "--no-progress"]
     started = time.perf_counter()
     printed = subprocess.check_output([sys.executable, "-c", MEASURED, *command, "--device", str(device)])
+    inside = record["seconds"]
     whole, slices = time.perf_counter() - started, math.prod(record["shape"][:-2])
     return (
-        f"| {path.name} | {slices} | {1000 * record['seconds'] / slices:.0f} | {record['seconds'] / network:.2f} "
+        f"| {path.name} | {slices} | {1000 * inside / slices:.0f} | {inside / network:.2f} "
         f"| {whole / network:.2f} | {int(printed.split()[-1]) / 2**20:.2f} |"
     )
 

@@ -18,7 +18,7 @@ class InputError(DDfireError, ValueError):
 
 
 class SolverError(DDfireError, ArithmeticError):
-    """A solver's result is not finite."""
+    """A solver's result is not finite, or it ran out of memory."""
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """The one path from raw data to images: read, prepare, solve, write."""
 
 import time
-from dataclasses import asdict, dataclass, fields
-from importlib.metadata import version
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,16 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ddfire_med.errors import InputError, naming
+from ddfire_med.errors import InputError, SolverError, naming
 from ddfire_med.io.destination import Destination
 from ddfire_med.io.readers import Hints, Scan, Source, open_scan, path_of
 from ddfire_med.io.volume import Volume
 from ddfire_med.prepare import prepare
-from ddfire_med.priors import Prior, TrainedPrior, load_prior
+from ddfire_med.priors import Prior, load_prior
+from ddfire_med.record import make_record
 from ddfire_med.solvers import Noise, Solver, make_solver
 
-RECORD_VERSION = 1
+_BAR = {"bar_format": "{l_bar}{bar}| {n:.1f}/{total} slices [{elapsed}<{remaining}]", "mininterval": 0.5}
 
 FilePath = str | PathLike[str]
 
@@ -77,33 +78,30 @@ def reconstruct(
         elif not callable(prior):
             prior = load_prior(scan.modality if prior is None else prior, device)
         destination = None if out is None else Destination(Path(out), path, format, overwrite)
-        with tqdm(
-            total=len(scan), desc=path and path.name, disable=not progress, bar_format=_BAR, mininterval=0.5
-        ) as bar:
+        with (
+            _explaining_memory(),
+            tqdm(total=len(scan), desc=path and path.name, disable=not progress, **_BAR) as bar,
+        ):
             volume, figures = _solve(scan, solver, prior, seed, device, batch_size, bar)
 
-    record = {
-        "format_version": RECORD_VERSION,
-        "use": "research only, not for diagnosis",
-        "input": path and path.name,
-        "format": scan.format,
-        "modality": scan.modality,
-        "shape": list(volume.image.shape),
-        "volumes": list(scan.volumes),
-        "unit": volume.unit,
-        "oriented": volume.affine is not None,
-        "solver": {"name": type(solver).__name__, "settings": asdict(solver)},
-        "prior": {"name": prior.name, "sha256": prior.sha256} if isinstance(prior, TrainedPrior) else None,
+    record = make_record(path, scan, volume, solver, prior, device)
+    record |= {
+        "hints": hints.described(),
         "seed": seed,
         **figures,
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-        "versions": {"python": python_version()}
-        | {name: version(name) for name in ("ddfire-med", "torch", "numpy")},
         "seconds": round(time.perf_counter() - started, 3),
     }
     if destination:
         destination.write(volume, record)
     return Reconstruction(**vars(volume), record=record, path=destination.image if destination else None)
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise SolverError("the GPU ran out of memory; try a smaller --batch-size") from error
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -115,9 +113,6 @@ def choose_device(name: str | torch.device) -> torch.device:
     if str(name) not in known:
         raise InputError(f"the device {str(name)!r} is not available; there is: auto, {', '.join(known)}")
     return torch.device(name)
-
-
-_BAR = "{l_bar}{bar}| {n:.1f}/{total} slices [{elapsed}<{remaining}]"
 
 
 def _solve(

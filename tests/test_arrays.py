@@ -181,7 +181,9 @@ def test_memory_does_not_grow_with_slices(name, tmp_path):
         else:
             readouts = [r for n in range(slices) for r in raw.lines(one[0], counters={"slice": n})]
             raw.write(tmp_path / name, raw.header((256, 64, 1)), readouts)
-        program = "import sys, ddfire_med; ddfire_med.reconstruct(sys.argv[1], solver='zero-filled', device='cpu'); "
+        program = (
+            "import sys, ddfire_med as d; d.reconstruct(sys.argv[1], solver='zero-filled', device='cpu'); "
+        )
         program += "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         peaks.append(int(subprocess.check_output([sys.executable, "-c", program, tmp_path / name])))
     assert peaks[1] - peaks[0] < 70_000  # kilobytes; the larger file has 220 MB

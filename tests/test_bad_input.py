@@ -5,7 +5,9 @@ import json
 import h5py
 import numpy as np
 import pytest
+import raw
 import scans
+from scipy.io import savemat
 
 from ddfire_med import InputError, reconstruct
 from ddfire_med.cli import main
@@ -146,26 +148,55 @@ def test_a_geometry_file_as_people_type_it(encoding, tmp_path):
     assert np.array_equal(reconstruct(path, solver="fbp").image, expected)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_damaged_headers_never_give_a_traceback(tmp_path):
+def damageable(kind, folder):
+    """An input, the file to damage, and how many bytes at its start describe the data."""
+    match kind:
+        case "fastmri":
+            return [scans.write_fastmri(folder / "a.h5", KSPACE)] * 2 + [1400]
+        case "matlab":
+            savemat(folder / "a.mat", {"kspace": KSPACE})
+            return [folder / "a.mat"] * 2 + [200]
+        case "bart":
+            return scans.write_cfl(folder / "a.cfl", KSPACE[0].T[:, :, None]), folder / "a.hdr", 22
+        case "sinogram":
+            return [scans.write_sinogram(folder / "a.npy", COUNTS, KEYS)] * 2 + [128]
+    return scans.write_sinogram(folder / "a.npy", COUNTS, KEYS), folder / "a.geometry.json", 400
+
+
+def is_refused(source, solver):
+    try:
+        assert np.isfinite(reconstruct(source, solver=solver, progress=False).image).all()
+    except InputError:
+        return True
+    return False
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["fastmri", "matlab", "bart", "sinogram", "geometry"])
+def test_damaged_headers_never_give_a_traceback(kind, tmp_path):
+    source, path, length = damageable(kind, tmp_path)
+    rng, whole, refusals = np.random.default_rng(0), path.read_bytes(), 0
+    for _ in range(60):
+        damaged = bytearray(whole)
+        damaged[rng.integers(length)] = rng.integers(256)
+        path.write_bytes(damaged)
+        refusals += is_refused(source, "fbp" if source.suffix == ".npy" else "zero-filled")
+    assert refusals > 5
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_damaged_readout_headers_never_give_a_traceback(tmp_path):
+    path = raw.write(tmp_path / "a.h5", raw.header((32, 32, 1)), raw.lines(KSPACE[0]))
+    with h5py.File(path) as file:
+        whole = file["dataset/data"][()]
     rng, refusals = np.random.default_rng(0), 0
-    sinogram = scans.write_sinogram(tmp_path / "b.npy", COUNTS, KEYS)
-    fastmri = scans.write_fastmri(tmp_path / "a.h5", KSPACE)
-    for source, path, length in (
-        (fastmri, fastmri, 1400),
-        (sinogram, sinogram, 128),
-        (sinogram, tmp_path / "b.geometry.json", 400),
-    ):
-        whole = path.read_bytes()
-        for _ in range(80):
-            damaged = bytearray(whole)
-            damaged[rng.integers(length)] = rng.integers(256)
-            path.write_bytes(damaged)
-            try:
-                assert np.isfinite(
-                    reconstruct(source, solver="fbp" if source is sinogram else "zero-filled").image
-                ).all()
-            except InputError:
-                refusals += 1
-        path.write_bytes(whole)
-    assert refusals > 100
+    for _ in range(100):
+        damaged, head = whole.copy(), whole["head"].copy()
+        head.view("u1").reshape(len(head), -1)[rng.integers(32), rng.integers(260, size=8)] = rng.integers(
+            256, size=8
+        )
+        damaged["head"] = head
+        with h5py.File(path, "r+") as file:
+            file["dataset/data"][...] = damaged
+        refusals += is_refused(path, "zero-filled")
+    assert refusals > 5

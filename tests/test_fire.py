@@ -14,8 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ddfire_med import FIRE, DDfire, InputError, Problem, Solver, SolverError, load_prior
 from ddfire_med.solvers import Noise
 from ddfire_med.solvers.fire import residual_variance
-from ddfire_med.solvers.renoising import svd_free_noise, svd_noise
-from ddfire_med.solvers.schedules import geometric, share_calls
+from ddfire_med.solvers.renoising import svd, svd_free
+from ddfire_med.solvers.schedules import Run, geometric, share_calls
 from ddfire_operators import Matrix
 
 SAMPLES = 12_000
@@ -74,7 +74,7 @@ def test_svd_noise_completes_the_error_to_white(name):
     problem, matrix = Problem(A, A(blank(A)), 0.5), matrix_of(A, blank(A))
     identity = torch.eye(matrix.shape[1]).double()
     _, error = posterior(matrix, flat(problem.y), 0.5, flat(blank(A)), 0.3 * identity)
-    colour = matrix_of(lambda e: svd_noise(problem, nu, sigma, e), blank(A))
+    colour = matrix_of(lambda e: svd(problem, nu, sigma, e, None)[1], blank(A))
     assert gap(error + colour @ colour.T, 0.36 * identity) < 1e-4
 
 
@@ -84,7 +84,7 @@ def test_svd_free_noise_is_exact_when_all_singular_values_are_equal_or_zero():
     _, error = posterior(
         A.matrix.double(), torch.zeros(5), 0.5, torch.zeros(12).double(), 0.3 * torch.eye(12).double()
     )
-    added = svd_free_noise(problem, nu, sigma, white(blank(A, SAMPLES)), Noise(0, range(SAMPLES)))
+    _, added = svd_free(problem, nu, sigma, white(blank(A, SAMPLES)), Noise(0, range(SAMPLES)))
     assert gap(error + flat(added).T.cov(), 0.36 * torch.eye(12)) < 0.03
 
 
@@ -201,7 +201,7 @@ def test_the_loop_never_waits_for_the_device(name, prior, solver, device):
     x, prior, noise = white(blank(A, 2)), load_prior(prior, device), Noise(0, range(2), device)
     problem = measured(A, x, 0.1)
     with no_synchronisation(device):
-        result = solver.iterate(problem, prior, noise, x, 1.0, 4.0, 5)
+        result = solver.iterate(problem, prior, noise, x, Run(1.0, 4.0, 5))
         with pytest.raises(RuntimeError, match="synchronizing"):
             result.abs().sum().item()
 

@@ -14,9 +14,9 @@ from ddfire_operators import (
     NonCartesianSense,
     NonuniformFourier,
     ParallelBeam,
-    SigPyOperator,
     Projector,
     Sense,
+    SigPyOperator,
     SpectralOperator,
     adjoint_error,
 )

@@ -71,7 +71,7 @@ def test_withheld_samples_of_a_real_brain_are_predicted_better_than_by_bart(shar
     given = kspace * ~withheld
 
     def error(coil_images, whole):
-        """After the best mixing of coils, fitted on the given samples, since each method has its own basis."""
+        """After the best mixing of coils, fitted on the given samples; each method has its own basis."""
         predicted, known = scans.to_kspace(coil_images), given.any(0)
         mixing = np.linalg.lstsq(predicted[:, known].T, whole[:, known].T, rcond=None)[0]
         return gap(predicted[:, withheld].T @ mixing, whole[:, withheld].T)

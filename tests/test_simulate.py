@@ -12,7 +12,7 @@ from pydicom.data import get_testdata_file
 from ddfire_med import reconstruct
 from ddfire_med.cli import main
 
-IMAGES = 500 * np.stack([scans.phantom(64, 56), scans.phantom(64, 56, 40)])
+IMAGES = 500 * np.stack([scans.phantom(96, 80), scans.phantom(96, 80, 60)])
 
 
 def run(*arguments):
@@ -29,7 +29,7 @@ def nifti(tmp_path):
 def test_simulated_data_reconstructs_to_its_image(sampling, nifti, tmp_path, capsys):
     assert (
         run(
-            "simulate", nifti, "--out", tmp_path, "--sampling", sampling, "--acceleration", 3, "--central", 12
+            "simulate", nifti, "--out", tmp_path, "--sampling", sampling, "--acceleration", 3, "--central", 16
         )
         == 0
     )

@@ -78,7 +78,7 @@ def bart_axes(shape: Sequence[int], cartesian: bool) -> list[str | None]:
 
 
 def guess_axes(shape: Sequence[int]) -> list[str]:
-    """Slices, then coils, then k-space; or coils last, as MATLAB users keep them, if that axis is shortest."""
+    """Slices, then coils, then k-space; or coils last, as in MATLAB, if that axis is the shortest."""
     if len(shape) == 3 and shape[2] < min(shape[:2]) and shape[2] <= 128:
         return ["readout", "phase", "coil"]
     if 2 <= len(shape) <= 4 and min(shape[-2:]) >= min(shape):

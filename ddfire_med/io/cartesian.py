@@ -26,10 +26,14 @@ class _Lines:
 
 
 class CartesianPlanes:
+    """`groups` holds the imaging readouts of each slab of each volume."""
+
     def __init__(self, readouts: Readouts, space: Space, groups: list[np.ndarray]) -> None:
         self._readouts, self._space, self._groups = readouts, space, groups
         self._in_3d = space.grid[2] > 1
-        self._lines = lru_cache(maxsize=3 if self._in_3d else 1)(self._gather)
+        self._lines = lru_cache(maxsize=4)(self._gather)
+        table = readouts.table
+        self._slices = {number: table[table["slice"] == number] for number in np.unique(table["slice"])}
         if any(0 < group["reversed"].sum() < len(group) for group in groups):
             raise InputError("its readouts alternate in direction, as in EPI, which is not supported")
 
@@ -43,27 +47,26 @@ class CartesianPlanes:
         return Plane(samples, averages=averages, calibrations=calibrations)
 
     def _rows(self, group: int, kind: str) -> np.ndarray:
-        image, table = self._groups[group], self._readouts.table
+        image = self._groups[group]
         if not len(image):
             return image
-        same_slice = table[table["slice"] == image["slice"][0]]
-        if kind == "every image":  # repetitions with shifted lines fill the centre between them
-            return same_slice[same_slice["imaging"] & (same_slice["contrast"] == image["contrast"][0])]
+        same_slice = self._slices[image["slice"][0]]
         calibration = same_slice[same_slice["calibration"]]
-        own = calibration[calibration[list(LABELS)] == image[list(LABELS)][0]]
+        own = _same_volume(calibration, image)
         extra = own[~own["imaging"]]
         # A reference scan of its own repeats lines of the image, and may have another contrast. Lines that
         # only fill the gaps are from the same scan.
         separate = self._readouts.separate_reference or np.isin(_codes(extra), _codes(image)).any()
-        if kind == "image":
-            return image if separate else np.sort(np.concatenate([image, extra]), order="row")
-        if kind == "own calibration":
-            return own if separate else own[:0]
-        return (
-            calibration[calibration[list(LABELS)] == calibration[list(LABELS)][0]]
-            if len(calibration)
-            else calibration
-        )
+        match kind:
+            case "image":
+                return image if separate else np.sort(np.concatenate([image, extra]), order="row")
+            case "own calibration":
+                return own if separate else own[:0]
+            case "any calibration":
+                return _same_volume(calibration, calibration)
+        # Repetitions with shifted lines fill the centre between them.
+        rows = same_slice[same_slice["imaging"] & (same_slice["contrast"] == image["contrast"][0])]
+        return rows[(abs(rows["line"]) <= 32) & (rows["repetition"] < rows["repetition"].min() + 16)]
 
     def _gather(self, group: int, kind: str) -> _Lines:
         rows, (length, *_), sizes = self._rows(group, kind), self._space.grid, self._space.grid[:0:-1]
@@ -98,13 +101,15 @@ class CartesianPlanes:
         averages = np.zeros(samples.shape[1:], np.float32)
         if self._in_3d:
             position = centre(length, self._space.kept[0]).start + index
-            samples[:, partition, line], averages[partition, line] = (
-                lines.values[..., position].T,
-                lines.averages[:, 0],
-            )
+            samples[:, partition, line] = lines.values[..., position].T
+            averages[partition, line] = lines.averages[:, 0]
         else:
             samples[..., line], averages[:, line] = lines.values.transpose(1, 2, 0), lines.averages.T
         return samples, averages
+
+
+def _same_volume(rows: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return rows[rows[list(LABELS)] == like[list(LABELS)][0]] if len(like) else like
 
 
 def _codes(rows: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def atomic(*paths: Path) -> Iterator[list[Path]]:
 def refuse_to_replace(
     paths: Sequence[Path], source: Path | None, overwrite: bool, ours: Sequence[str] = ()
 ) -> None:
-    """Raises if writing `paths` would replace the input or, without `overwrite`, a file not named in `ours`."""
+    """Raises if writing `paths` would replace the input or, without `overwrite`, a file not in `ours`."""
     for path in filter(Path.exists, paths):
         if source and source.exists() and path.samefile(source):
             raise InputError("its result would replace the input itself; choose another --out")

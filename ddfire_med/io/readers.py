@@ -45,6 +45,14 @@ class Hints:
     variable: str | None = None
     geometry: str | PathLike[str] | Mapping[str, Any] | None = None
 
+    def described(self) -> dict[str, Any]:
+        """The hints that were given, for a record: files by name, and data in memory as 'given'."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        files = {name for name in given if name in (*_COMPANIONS, "geometry")}
+        return given | {
+            n: Path(given[n]).name if isinstance(given[n], str | PathLike) else "given" for n in files
+        }
+
     def allow(self, kind: str, *names: str) -> None:
         if unused := [name for name, value in vars(self).items() if value is not None and name not in names]:
             raise InputError(f"{unused[0]} does not apply to {kind}")

@@ -31,7 +31,7 @@ Loaded = tuple[np.ndarray, np.ndarray | None]
 
 @dataclass(frozen=True, eq=False)
 class Readouts:
-    """`load` gives, for rising row numbers, samples (coils, n) and a trajectory (n, 2) in cycles per pixel."""
+    """`load` gives, for rising rows, samples (coils, n) and a trajectory (n, 2) in cycles per pixel."""
 
     table: np.ndarray
     load: Callable[[np.ndarray], Iterable[Loaded]]

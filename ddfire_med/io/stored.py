@@ -119,6 +119,6 @@ def _bart(header: Path) -> Mapped:
     shape, data = (*map(int, sizes), *[1] * (16 - len(sizes))), header.with_suffix(".cfl")
     if (size := data.stat().st_size) != 8 * math.prod(shape):
         raise InputError(
-            f"{data.name} is truncated or not its header's: {size:,} bytes for {' x '.join(sizes)} complex values"
+            f"{data.name} is truncated or overlong: {size:,} bytes for {' x '.join(sizes)} values"
         )
     return Mapped(lambda: np.memmap(data, np.complex64, "r", shape=shape, order="F"))

@@ -32,7 +32,7 @@ def write_npy(volume: Volume, path: Path) -> None:
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
-    """Axes are (columns, rows, slices, volumes). Without an affine both form codes stay 0, NIfTI's 'unknown'."""
+    """Axes are (columns, rows, slices, volumes). Without an affine the form codes stay 0, 'unknown'."""
     image = nibabel.Nifti1Image(volume.image.T, None)
     image.header["descrip"] = f"ddfire-med; research use only; {volume.unit}"
     if volume.voxel_mm is not None:

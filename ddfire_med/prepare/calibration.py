@@ -35,7 +35,7 @@ def calibration_block(sampled: np.ndarray) -> tuple[slice, slice]:
 
 
 def gridded_block(samples: Tensor, encoding: NonuniformFourier) -> Tensor:
-    """The centre of Cartesian k-space, by least squares from the samples (batch, coils, ...) that lie near it."""
+    """The centre of Cartesian k-space, by least squares from the samples (batch, coils, ...) near it."""
     cycles = encoding.trajectory * encoding.trajectory.new_tensor(encoding.size)
     block = [min(GRIDDED_BLOCK, n) for n in encoding.size]
     side = 2 * GRIDDED_BLOCK  # a margin, since the fit is poor at its edge

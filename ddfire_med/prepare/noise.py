@@ -11,29 +11,46 @@ QUIETEST = 0.05  # noise power of the quietest direction, against the mean, that
 
 
 def noise_covariance(kspace: Tensor, mask: Tensor, radius: Tensor) -> Tensor:
-    """`E[n n']` between coils, (batch, coils, coils), from k-space (batch, coils, readout, lines).
+    """`E[n n']` between coils, (batch, coils, coils), from the edge of k-space.
 
-    `mask` marks the measured samples, and `radius` is their distance from the centre. The edge of
-    k-space holds little signal, and after an FFT along the readout that little lies where the anatomy
-    has edges. Half of the lines choose the quietest positions and the other half are measured there,
-    then the reverse, so that the choice does not bias the estimate.
+    `kspace` is (batch, coils, readout, lines). `mask` marks the measured samples, and `radius` is their
+    distance from the centre.
     """
     outer = mask & (radius >= radius[mask].quantile(1 - OUTER_SHARE, interpolation="lower"))
+    if mask.sum() > 0.5 * len(mask) * mask.any(0).sum():
+        return _from_quiet_positions(kspace, outer)
+    return _from_decay(kspace[..., outer], radius[outer])
+
+
+def _from_quiet_positions(kspace: Tensor, outer: Tensor) -> Tensor:
+    """For whole readouts: after an FFT along them, what signal there is lies where the anatomy has edges.
+
+    Half of the lines choose the quietest positions and the other half are measured there, then the
+    reverse, so that the choice does not bias the estimate.
+    """
     lines = outer.any(0).nonzero()[:, 0]
     hybrid = torch.fft.ifft(kspace[..., lines] * outer[:, lines], dim=-2, norm="ortho")
-
-    quiet_rows = max(1, round(QUIET_SHARE * len(mask)))
+    quiet_rows = max(1, round(QUIET_SHARE * len(outer)))
     scatter = kspace.new_zeros(len(kspace), kspace.shape[1], kspace.shape[1])
     for half in (0, 1):
         energy = torch.view_as_real(hybrid[..., 1 - half :: 2]).square().sum((1, 3, 4))
         quiet = energy.topk(quiet_rows, largest=False).indices[:, None, :, None]
         samples = hybrid[..., half::2].take_along_dim(quiet, dim=2).flatten(2)
         scatter += samples @ samples.mH
-    count = outer.sum() * quiet_rows / len(mask)
+    count = int(outer.sum()) * quiet_rows / len(outer)
     return _shrink(scatter / count, count)
 
 
-def _shrink(covariance: Tensor, count: Tensor) -> Tensor:
+def _from_decay(samples: Tensor, radius: Tensor) -> Tensor:
+    """For scattered samples: the signal's power falls as about radius^-4, and the noise is what stays."""
+    power, decay = samples.abs().square().mean(1), radius.float().clamp(min=1e-3) ** -4
+    varying = decay - decay.mean()
+    signal = (power @ varying) / (varying @ varying) * decay.mean()
+    share = (1 - signal / power.mean(1)).nan_to_num(1).clamp(0.3, 1)
+    return share[:, None, None] * _shrink(samples @ samples.mH / len(radius), len(radius))
+
+
+def _shrink(covariance: Tensor, count: float) -> Tensor:
     """Drop the part of the departure from white noise that `count` samples would show by chance."""
     coils = covariance.shape[-1]
     power = covariance.diagonal(dim1=1, dim2=2).real.mean(1)[:, None, None]

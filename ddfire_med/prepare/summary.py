@@ -60,11 +60,12 @@ def _mri(scan: KSpace) -> dict[str, str]:
 def _ct(scan: Sinogram) -> dict[str, str]:
     scan.check()
     geometry, volume, grid = scan.geometry, ct.blank_volume(scan), ct.covering_grid(scan)
+    span = np.ptp(geometry.angles_deg)
     beam = "fan" if isinstance(geometry, FanBeam) else "parallel"
     return {
         "result": f"{_by(volume.image.shape)} (slices, rows, columns), {volume.unit}",
         "pixels": f"{geometry.pixel_mm:g} mm, solved on a grid of {_by(grid.image_size)}",
-        "sampling": f"{beam} beam, {len(geometry.angles_deg)} views over {np.ptp(geometry.angles_deg):g} degrees, "
+        "sampling": f"{beam} beam, {len(geometry.angles_deg)} views over {span:g} degrees, "
         f"{geometry.detectors} detectors",
         "values": f"counts, {scan.incident_counts:g} incident" if scan.incident_counts else "line integrals",
     }

@@ -12,7 +12,7 @@ from ddfire_med.problem import Problem
 from ddfire_med.solvers.base import option
 from ddfire_med.solvers.fire import FIRE
 from ddfire_med.solvers.noise import Noise
-from ddfire_med.solvers.schedules import decay, geometric, share_calls
+from ddfire_med.solvers.schedules import Run, decay, geometric, share_calls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class DDfire(FIRE):
         x = problem.operator.direct_inverse(problem.y)
         x = x + sigmas[0] * noise.like(x)
         for sigma, following, count in zip(sigmas, [*sigmas[1:], 0.0], calls, strict=True):
-            estimate = self.iterate(problem, prior, noise, x, sigma, rho, count)
+            estimate = self.iterate(problem, prior, noise, x, Run(sigma, rho, count))
             fresh = following * min(self.eta * math.sqrt(1 - (following / sigma) ** 2), 1)
             kept = math.sqrt(following**2 - fresh**2) / sigma
             x = kept * x + (1 - kept) * estimate + fresh * noise.like(x)

@@ -13,10 +13,9 @@ from ddfire_med.problem import Problem
 from ddfire_med.solvers.base import Solver, option
 from ddfire_med.solvers.data_step import data_step
 from ddfire_med.solvers.noise import Noise
-from ddfire_med.solvers.quiet import loudness, quiet_ratio
-from ddfire_med.solvers.renoising import svd_free_noise, svd_noise
-from ddfire_med.solvers.schedules import decay, last_sigma
-from ddfire_operators import SpectralOperator
+from ddfire_med.solvers.quiet import QuietEnding
+from ddfire_med.solvers.renoising import RENOISING
+from ddfire_med.solvers.schedules import Run, decay, last_sigma
 
 INFLATION = 3.0  # the network is too sure of itself where it has removed aliasing
 
@@ -65,55 +64,31 @@ class FIRE(Solver):
         start = problem.operator.direct_inverse(problem.y)
         r = start + self.sigma_start * noise.like(start)
         sigma_end = self.sigma_end or last_sigma(problem).clamp(max=self.sigma_start)
-        rho = decay(self.sigma_start, sigma_end, self.nfe)
-        return self.iterate(
-            problem, Flipping(prior) if self.flips else prior, noise, r, self.sigma_start, rho, self.nfe
-        )
+        run = Run(self.sigma_start, decay(self.sigma_start, sigma_end, self.nfe), self.nfe)
+        return self.iterate(problem, Flipping(prior) if self.flips else prior, noise, r, run)
 
-    def iterate(
-        self,
-        problem: Problem,
-        prior: Prior,
-        noise: Noise,
-        r: Tensor,
-        first_sigma: float,
-        rho: float | Tensor,
-        count: int,
-    ) -> Tensor:
-        """Estimate `E[x | r, y]` from `r = x + first_sigma * white noise`, in `count` network calls."""
-        A, xhat, white = problem.operator, r, r
-        sigma = r.real.new_full([1] * r.ndim, first_sigma)
-        if self.quiet:
-            halfway = sigma / rho ** ((count - 1) * (1 - self.quiet / 2) / 2)
-            ratio = quiet_ratio(problem, halfway, self.cg_iterations, noise)
-        for n in range(count):
-            t = loudness(n, count, self.quiet)
+    def iterate(self, problem: Problem, prior: Prior, noise: Noise, r: Tensor, run: Run) -> Tensor:
+        """Estimate `E[x | r, y]` from `r = x + run.sigma * white noise`."""
+        ending = QuietEnding(problem, run, self.quiet, self.cg_iterations, noise)
+        sigma, xhat, white = r.real.new_full([1] * r.ndim, run.sigma), r, r
+        for n in range(run.calls):
+            # Denoise, and judge the error that is left.
             xbar, v = prior(r, sigma)
-            nu = self._error_variance(problem, xbar, v, sigma)
-            if t < 1 and self.variance == "inflated":
-                nu = nu**t * (ratio * sigma**2) ** (1 - t) if t else ratio * sigma**2
-            if n == count - 1:
+            nu = ending.variance(n, self._error_variance(problem, xbar, v, sigma), sigma)
+            if n == run.calls - 1:
                 break
-            sigma = sigma / rho**0.5
+
+            # Lower the noise level.
+            sigma = sigma / run.rho**0.5
             if self.variance == "residual":
                 sigma, v = torch.maximum(sigma, nu.sqrt()), nu
 
+            # Fit the data, with the noise that makes the error white at that level.
+            t = ending.loudness(n)
             white = -white if self.antithetic and n % 2 else noise.like(r)
-            y = problem.y
-            if t == 0:
-                added = torch.zeros_like(r)
-            elif self.renoise == "perturb":
-                # Fitting perturbed data puts back exactly the error that the fit removes.
-                u = torch.minimum(v, sigma**2)
-                y = y + t * (A(u.sqrt() * noise.like(r)) + problem.noise_like(noise.like(y)))
-                added = (sigma**2 - u).sqrt() * white
-            elif self.renoise == "svd" or (self.renoise == "coloured" and isinstance(A, SpectralOperator)):
-                added = svd_noise(problem, nu, sigma, white)
-            else:
-                added = svd_free_noise(problem, nu, sigma, white, noise)
-
-            previous, xhat = xhat, data_step(problem, xbar, nu, self.cg_iterations, y)
-            r = xhat + t * added + (1 - t) * self.momentum * (xhat - previous)
+            before, after = RENOISING[self.renoise](problem, v, sigma, white, noise) if t else (0, 0)
+            previous, xhat = xhat, data_step(problem, xbar, nu, self.cg_iterations, problem.y + t * before)
+            r = xhat + t * after + (1 - t) * self.momentum * (xhat - previous)
         return data_step(problem, xbar, nu, self.cg_iterations)
 
     def _error_variance(self, problem: Problem, xbar: Tensor, v: Tensor, sigma: Tensor) -> Tensor:

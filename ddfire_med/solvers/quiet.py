@@ -1,4 +1,4 @@
-"""The quiet ending of a FIRE run. Renoising escapes strong aliasing, but at the end it only costs accuracy."""
+"""The quiet ending of a run. Renoising escapes strong aliasing, but at the end it only costs accuracy."""
 
 import torch
 from torch import Tensor
@@ -6,19 +6,36 @@ from torch import Tensor
 from ddfire_med.problem import Problem
 from ddfire_med.solvers.data_step import data_step
 from ddfire_med.solvers.noise import Noise
+from ddfire_med.solvers.schedules import Run
 from ddfire_operators.batch import as_real, inner, per_sample
 
 FADE = 0.1  # the share of a run over which the renoising fades out
 PASSED_NOISE = 0.38  # times sigma^2
 
 
-def loudness(n: int, count: int, quiet: float) -> float:
-    """1 while renoising, and 0 in the last share `quiet` of `count` iterations."""
-    return min(max((1 - quiet - n / max(count - 1, 1)) / FADE, 0.0), 1.0) if quiet else 1.0
+class QuietEnding:
+    """The last `share` of a run."""
+
+    def __init__(self, problem: Problem, run: Run, share: float, cg_iterations: int, noise: Noise) -> None:
+        self._share, self._last = share, max(run.calls - 1, 1)
+        if share:
+            first = torch.full_like(problem.noise_variance, run.sigma)
+            halfway = first / run.rho ** (self._last * (1 - share / 2) / 2)
+            self._ratio = _quiet_ratio(problem, halfway, cg_iterations, noise)
+
+    def loudness(self, n: int) -> float:
+        """1 while iteration `n` renoises, and 0 in the ending."""
+        return min(max((1 - self._share - n / self._last) / FADE, 0.0), 1.0) if self._share else 1.0
+
+    def variance(self, n: int, nu: Tensor, sigma: Tensor) -> Tensor:
+        """Without noise the prior's own variance means little, so a multiple of `sigma^2` takes over."""
+        if (t := self.loudness(n)) == 1:
+            return nu
+        return (self._ratio * sigma**2) ** (1 - t) * (nu**t if t else 1)
 
 
-def quiet_ratio(problem: Problem, sigma: Tensor, cg_iterations: int, noise: Noise) -> Tensor:
-    """`nu / sigma^2` for a quiet ending around the level `sigma`, for each sample.
+def _quiet_ratio(problem: Problem, sigma: Tensor, cg_iterations: int, noise: Noise) -> Tensor:
+    """`nu / sigma^2` for an ending around the level `sigma`, for each sample.
 
     The only noise that the prior then sees is what the data step lets through. With too little it erases
     detail; with too much it keeps the noise, which builds up. One step on pure noise measures how much.

@@ -1,9 +1,10 @@
-"""The paper's coloured noise.
+"""Noise that makes the error after a data step white again, at the level `sigma`.
 
-After a data step with variance `nu`, the error has covariance `C = (A'A / sw^2 + I / nu)^-1`. Adding
-noise of covariance `sigma^2 I - C` makes it white again. Both functions need `sigma^2 >= nu`.
+After a step with variance `nu`, the error has covariance `C = (A'A / sw^2 + I / nu)^-1`, so it lacks
+`sigma^2 I - C`. Each method gives the noise to add to the data before the step, and to the image after it.
 """
 
+import torch
 from torch import Tensor
 
 from ddfire_med.errors import InputError
@@ -11,22 +12,38 @@ from ddfire_med.problem import Problem
 from ddfire_med.solvers.noise import Noise
 from ddfire_operators import SpectralOperator
 
+Added = tuple[Tensor | float, Tensor]
 
-def svd_noise(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
-    """Exact, from the operator's spectrum."""
-    if not isinstance(problem.operator, SpectralOperator):
-        raise InputError(
-            f"renoise='svd' needs a spectrum, which {type(problem.operator).__name__} does not offer"
-        )
+
+def perturb(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Added:
+    """Exact for any operator and any map `nu`: fitting perturbed data puts back what the fit removes."""
+    nu = torch.minimum(nu, sigma**2)
+    before = problem.operator(nu.sqrt() * noise.like(white)) + problem.noise_like(noise.like(problem.y))
+    return before, (sigma**2 - nu).sqrt() * white
+
+
+def svd(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Added:
+    """The paper's exact noise, from the operator's spectrum."""
+    A = problem.operator
+    if not isinstance(A, SpectralOperator):
+        raise InputError(f"renoise='svd' needs a spectrum, which {type(A).__name__} does not offer")
     spare = (sigma**2 - nu).clamp(min=0)
-    return problem.operator.spectral(lambda squares: (spare + _explained(problem, nu, squares)).sqrt(), white)
+    return 0, A.spectral(lambda squares: (spare + _explained(problem, nu, squares)).sqrt(), white)
 
 
-def svd_free_noise(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Tensor:
-    """Exact at the singular values 0 and `|A|_2`, and linear in their squares between those."""
+def svd_free(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Added:
+    """The paper's approximation: exact at the singular values 0 and `|A|_2`, and linear in their squares."""
     xi = _explained(problem, nu, problem.squared_norm) / problem.squared_norm
     spare = (sigma**2 - nu).clamp(min=0)
-    return spare.sqrt() * white + xi.sqrt() * problem.operator.adjoint(noise.like(problem.y))
+    return 0, spare.sqrt() * white + xi.sqrt() * problem.operator.adjoint(noise.like(problem.y))
+
+
+def coloured(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Added:
+    method = svd if isinstance(problem.operator, SpectralOperator) else svd_free
+    return method(problem, nu, sigma, white, noise)
+
+
+RENOISING = {"perturb": perturb, "coloured": coloured, "svd": svd, "svd-free": svd_free}
 
 
 def _explained(problem: Problem, nu: Tensor, squares: Tensor) -> Tensor:

@@ -2,12 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from ddfire_med.problem import Problem
+
+
+class Run(NamedTuple):
+    """A FIRE run starts at `sigma`, and divides the variance by `rho` after each of its network calls."""
+
+    sigma: float
+    rho: float | Tensor
+    calls: int
 
 
 def geometric(first: float, last: float, count: int) -> list[float]:
