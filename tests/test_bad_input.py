@@ -142,7 +142,9 @@ def test_bad_geometry_file(refused, tmp_path):
 def test_a_geometry_file_as_people_type_it(encoding, tmp_path):
     path = scans.write_sinogram(tmp_path / "scan é 1.npy", COUNTS, KEYS)
     expected = reconstruct(path, solver="fbp").image
-    typed = dict(reversed((KEYS | {"beam": "Parallel", "pixel_mm": "4", "detectors": 71.0}).items()))
+    typed = dict(
+        reversed((KEYS | {"beam": "Parallel", "pixel_mm": "4", "detectors": 71.0, "note": "x"}).items())
+    )
     path.with_suffix(".geometry.json").write_text(json.dumps(typed, indent=1), encoding, newline="\r\n")
     np.save(path, np.asfortranarray(COUNTS.astype(">f8")))
     assert np.array_equal(reconstruct(path, solver="fbp").image, expected)

@@ -28,18 +28,37 @@ def random_lines(lines: int, acceleration: float, central: int, seed: int) -> np
 
 
 def poisson_disc(size: tuple[int, int], acceleration: float, central: int, seed: int) -> np.ndarray:
-    """Variable density in both directions, as in one plane of a 3D scan."""
-    from sigpy.mri import poisson
+    """Variable density in both directions, as in one plane of a 3D scan.
 
-    if acceleration == 1:
-        return np.ones(size, bool)
-    try:
-        mask = poisson(
-            size, acceleration, calib=(central, central), dtype=float, seed=seed, tol=0.05 * acceleration
-        )
-    except ValueError as error:
-        raise InputError(f"no Poisson-disc mask of {size} has acceleration {acceleration:g}") from error
-    return mask != 0
+    SigPy's cannot reach low accelerations, and may search for ever.
+    """
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(math.prod(size))
+    from_centre = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, n) for n in size), indexing="ij"))
+    spacing = (1 + 2 * from_centre) * rng.uniform(0.9, 1.1, size)  # jittered, since a grid has few distances
+    dense, sparse = 0.0, 2 * math.sqrt(acceleration)
+    for _ in range(9):
+        scale = (dense + sparse) / 2
+        mask = _throw_darts(order, scale * spacing)
+        mask[centre(size[0], min(central, size[0])), centre(size[1], min(central, size[1]))] = True
+        dense, sparse = (scale, sparse) if mask.mean() > 1 / acceleration else (dense, scale)
+    if mask.mean() > 1.2 / acceleration:
+        raise InputError(f"a centre of {central} x {central} is too large for acceleration {acceleration:g}")
+    return mask | (acceleration == 1)
+
+
+def _throw_darts(order: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Takes each pixel in `order`, unless it is within the spacing of one that was taken."""
+    reach, (rows, columns) = math.ceil(spacing.max()), spacing.shape
+    distance = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1])
+    mask, blocked = np.zeros(spacing.shape, bool), np.zeros((rows + 2 * reach, columns + 2 * reach), bool)
+    for row, column in zip(*(index.tolist() for index in np.divmod(order, columns)), strict=True):
+        if not blocked[row + reach, column + reach]:
+            mask[row, column] = True
+            blocked[row : row + len(distance), column : column + len(distance)] |= (
+                distance < spacing[row, column]
+            )
+    return mask
 
 
 def radial(side: int, acceleration: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -30,6 +31,15 @@ class GeometryFile(BaseModel, extra="forbid", allow_inf_nan=False):
     water_mu_per_mm: float | None = Field(None, gt=0)
     source_to_axis_mm: Length | None = None
     source_to_detector_mm: Length | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_notes(cls, keys: Any) -> Any:
+        """Other keys that hold text are notes. One that holds a number could change the geometry."""
+        if not isinstance(keys, Mapping):
+            return keys
+        unknown = {key for key in keys if not get_close_matches(str(key), cls.model_fields, cutoff=0.8)}
+        return {key: value for key, value in keys.items() if not (key in unknown and isinstance(value, str))}
 
     @field_validator("image_size", mode="before")
     @classmethod

@@ -9,7 +9,6 @@ from typing import Any
 from zlib import error as ZipError
 
 import numpy as np
-from scipy.io.matlab import MatReadError
 from torch import Tensor
 
 from ddfire_med.errors import InputError
@@ -89,7 +88,6 @@ def reading() -> Iterator[None]:
         TypeError,
         EOFError,
         RuntimeError,
-        MatReadError,
         ZipError,
     ) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error

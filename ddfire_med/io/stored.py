@@ -96,13 +96,21 @@ def open_arrays(path: Path) -> Iterator[Mapping[str, Stored]]:
                 found = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
                 yield {name: Dataset(dataset) for name, dataset in found.items() if dataset.shape is not None}
         case "matlab":
-            from scipy.io import loadmat, whosmat
-
-            for _, shape, _ in whosmat(path):
-                check_held(shape)
-            yield {name: value for name, value in loadmat(path).items() if isinstance(value, np.ndarray)}
+            yield _matlab(path)
         case _:
             raise InputError("not a .npy, BART, HDF5 or MATLAB file")
+
+
+def _matlab(path: Path) -> dict[str, np.ndarray]:
+    """Files before version 7.3, which are not HDF5 and can only be read whole."""
+    from scipy.io import loadmat, whosmat
+
+    try:
+        for _, shape, _ in whosmat(path):
+            check_held(shape)
+        return {name: value for name, value in loadmat(path).items() if isinstance(value, np.ndarray)}
+    except Exception as error:  # SciPy raises all kinds
+        raise InputError(f"cannot be read as a MATLAB file: {error}") from error
 
 
 def bart_header(path: Path) -> Path:

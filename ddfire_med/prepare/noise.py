@@ -43,11 +43,14 @@ def _from_quiet_positions(kspace: Tensor, outer: Tensor) -> Tensor:
 
 def _from_decay(samples: Tensor, radius: Tensor) -> Tensor:
     """For scattered samples: the signal's power falls as about radius^-4, and the noise is what stays."""
-    power, decay = samples.abs().square().mean(1), radius.float().clamp(min=1e-3) ** -4
+    powers, basis = torch.linalg.eigh(_shrink(samples @ samples.mH / len(radius), len(radius)))
+    power, decay = (basis.mH @ samples).abs().square(), radius.float().clamp(min=1e-3) ** -4
     varying = decay - decay.mean()
     signal = (power @ varying) / (varying @ varying) * decay.mean()
-    share = (1 - signal / power.mean(1)).nan_to_num(1).clamp(0.3, 1)
-    return share[:, None, None] * _shrink(samples @ samples.mH / len(radius), len(radius))
+    # Too low an estimate lets noise into the image, so it stays near the power at the very edge.
+    edge = power[..., radius >= radius.quantile(0.75)].mean(2)
+    noise = torch.maximum(power.mean(2) - signal.nan_to_num(0), 0.8 * edge)
+    return (basis * (powers * (noise / power.mean(2)).nan_to_num(1).clamp(max=1))[:, None]) @ basis.mH
 
 
 def _shrink(covariance: Tensor, count: float) -> Tensor:
