@@ -133,6 +133,9 @@ def _solve(
 
     noise_sigma, residual = np.zeros((2, len(scan)))
     done = 0
+    # Freeing one large block makes glibc reuse blocks up to that size, and not fetch fresh pages from
+    # the kernel for every temporary. That is a fifth of the time on a CPU.
+    torch.empty(31 << 20, dtype=torch.uint8)
     with torch.no_grad(), torch.autocast(device.type, enabled=False):
         volume, batches = prepare(scan, device, batch_size)
         for batch in batches:

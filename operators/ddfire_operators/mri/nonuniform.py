@@ -107,9 +107,7 @@ class NonuniformFourier(LinearOperator):
             getattr(import_module("finufft"), name),
             (*radians.cpu().numpy(), values.numpy(force=True)),
         )
-        return torch.from_numpy(transform(*arrays, *size, **options, upsampfac=2, nthreads=1)).to(
-            values.device
-        )
+        return torch.from_numpy(transform(*arrays, *size, **options, nthreads=1)).to(values.device)
 
 
 def _spectrum(centred: Tensor) -> Tensor:

@@ -58,7 +58,9 @@ class CoilEncoding(LinearOperator):
         return images[:, 0] if self.image_shape[0] == 1 else images.sum(1)
 
     def _combine(self, coils: Tensor) -> Tensor:
-        return (self.conjugate * coils[:, None]).sum(2)
+        """May overwrite `coils`."""
+        one_set = self.image_shape[0] == 1 and len(coils) >= len(self.maps)
+        return (coils[:, None].mul_(self.conjugate) if one_set else self.conjugate * coils[:, None]).sum(2)
 
 
 class Sense(CoilEncoding):
