@@ -1,0 +1,40 @@
+"""The manual's Python and its geometry file work as printed."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scans
+
+from ddfire_med import reconstruct
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = [
+        (page.name, re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+        for page in PAGES
+    ]
+    return [pytest.param(text, id=name) for name, texts in found for text in texts]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_snippet_runs(code, tmp_path, monkeypatch):
+    kspace = scans.kspace(scans.phantom(32, 32)[None]) * scans.lines(32)
+    scans.write_fastmri(tmp_path / "scan.h5", kspace)
+    np.save(tmp_path / "kspace.npy", kspace)
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": __name__}
+    exec(code, names)
+    image = names["result"].image if "result" in names else names.get("image", names.get("estimate"))
+    assert np.percentile(image, 80) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("text", blocks("json"))
+def test_geometry_file_is_accepted(text):
+    keys = json.loads(text)
+    assert reconstruct(scans.counts(keys), geometry=keys, solver="fbp").image.shape == (1, 256, 256)
