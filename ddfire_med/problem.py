@@ -28,7 +28,7 @@ class Problem:
     def __post_init__(self) -> None:
         if not (self.y.is_floating_point() or self.y.is_complex()) or not self.y.isfinite().all():
             raise InputError("the measurements must be floating point, without NaN or infinity")
-        sigma = torch.as_tensor(self.noise_sigma).to(self.y.device, self.y.real.dtype)
+        sigma = torch.as_tensor(self.noise_sigma, dtype=self.y.real.dtype, device=self.y.device)
         if sigma.numel() not in (1, len(self.y)) or not (sigma.isfinite() & (sigma >= 0)).all():
             raise InputError("noise_sigma must be finite and not negative, with one value or one per sample")
         object.__setattr__(self, "noise_variance", self._for_images(sigma**2))

@@ -64,7 +64,7 @@ def whole(array: Stored) -> np.ndarray:
 
 def kind_of(path: Path) -> str | None:
     """`npy`, `bart`, `hdf5` or `matlab`, by content. A BART pair goes by either file or their shared name."""
-    if bart_header(path).is_file():
+    if bart_header(path).is_file() and (path.suffix in (".cfl", ".hdr") or not path.exists()):
         return "bart"
     with path.open("rb") as file:
         start = file.read(8)
@@ -114,9 +114,7 @@ def _matlab(path: Path) -> dict[str, np.ndarray]:
 
 
 def bart_header(path: Path) -> Path:
-    if path.suffix in (".cfl", ".hdr"):
-        return path.with_suffix(".hdr")
-    return path.with_name(f"{path.name}.hdr") if not path.exists() else path / "none"
+    return path.with_suffix(".hdr") if path.suffix in (".cfl", ".hdr") else Path(f"{path}.hdr")
 
 
 def _bart(header: Path) -> Mapped:

@@ -10,7 +10,7 @@ from ddfire_operators.batch import per_sample
 
 SUPPORT = 0.85  # the ESPIRiT eigenvalue below which a pixel is outside the object
 FOLDED = 0.95  # the second eigenvalue above which two places share a pixel
-FOLDED_SHARE = 0.02  # of the signal, for a second set to be worth its cost
+FOLDED_SHARE = 0.01  # of the signal, for a second set to be worth its cost
 
 
 def coil_maps(

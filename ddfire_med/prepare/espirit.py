@@ -85,7 +85,7 @@ def _signal_projector(
     largest = powers[:, -1:]
     cutoff = torch.maximum(
         threshold**2 * largest,
-        noise_edge(matrix) * per_sample(torch.as_tensor(noise_sigma).to(powers), powers) ** 2,
+        noise_edge(matrix) * per_sample(torch.as_tensor(noise_sigma, device=powers.device), powers) ** 2,
     )
     return (basis * (powers >= torch.minimum(cutoff, largest))[:, None]) @ basis.mH
 

@@ -91,7 +91,7 @@ def without_signal(covariance: Tensor, calibration: Tensor) -> Tensor:
         )
         typical = (left.sum(1) / blend.sum((1, 2)))[:, None]
         share = typical + torch.linalg.solve(
-            blend + 0.1 * torch.eye(coils).to(blend), left - typical * blend.sum(2)
+            blend + 0.1 * torch.eye(coils, device=blend.device), left - typical * blend.sum(2)
         )
         lower = (share < 0.85) & (spare >= 32) & (is_noise.sum(1, keepdim=True) >= 8)
         if not lower.any():

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ddfire_med.errors import InputError
 from ddfire_med.io.kspace import KSpace, Plane, sampling
+from ddfire_med.io.limits import finite
 from ddfire_med.prepare.calibration import calibration_block
 from ddfire_operators.batch import centre
 from ddfire_operators.mri.fourier import fft, ifft
@@ -63,13 +64,13 @@ def load(scan: KSpace, index: int, device: torch.device) -> Loaded | None:
         return Loaded(index, samples, weights, maps=maps[:, centre(maps.shape[1], rows)])
     if scan.coils == 1:
         return Loaded(index, samples, weights)
-    candidate, block = _calibration(plane, rows, device)
+    candidate, block = _calibration(plane, index, rows, device)
     return Loaded(
         index, samples, weights, block, weights.max() == 1 and np.array_equal(candidate, plane.samples)
     )
 
 
-def _calibration(plane: Plane, rows: int, device: torch.device) -> tuple[np.ndarray, Tensor]:
+def _calibration(plane: Plane, index: int, rows: int, device: torch.device) -> tuple[np.ndarray, Tensor]:
     """The first candidate with a fully sampled centre, and that centre for a field of view of `rows`."""
     refusals = []
     for candidate in plane.calibrations() if plane.calibrations else [plane.samples]:
@@ -80,7 +81,7 @@ def _calibration(plane: Plane, rows: int, device: torch.device) -> tuple[np.ndar
         except InputError as refusal:
             refusals.append(refusal)
         else:
-            lines = torch.tensor(candidate[..., block_columns], device=device)
+            lines = torch.tensor(finite(candidate[..., block_columns], index), device=device)
             return candidate, _crop_readout(lines, rows)[:, block_rows]
     raise refusals[-1]
 

@@ -18,7 +18,7 @@ def summarise(scan: Scan) -> dict[str, str]:
     return {
         "format": scan.format,
         **facts,
-        "default": f"fire with the {scan.modality} prior, on {len(scan)} images",
+        "default": f"fire with the {scan.modality} prior; 2D images to solve: {len(scan)}",
     }
 
 
