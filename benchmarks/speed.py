@@ -1,14 +1,16 @@
 """Times reconstructions against the network's own time, in one run: python benchmarks/speed.py [FILE...]
 
 The network's own time is the same number of plain eager calls, channels-last, in float32 on a CPU and
-float16 on a GPU, at the batch size that suits the network best. Without files, it simulates a small
-and a large scan of each modality.
+under float16 autocast on a GPU, at the batch size that suits it best. The network is the plain version
+in ../shared/priors where that exists, and otherwise the package's own, which is a little faster.
+Without files, it simulates a small and a large scan of each modality.
 """
 
 import argparse
 import json
 import math
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -26,6 +28,8 @@ from ddfire_med import load_prior, reconstruct
 from ddfire_med.evaluation import sampling, simulate
 from ddfire_med.io.geometry import GeometryFile
 from ddfire_med.pipeline import choose_device
+
+PLAIN = Path(__file__).resolve().parents[2] / "shared/priors/network.py"
 
 # A forked child inherits its parent's peak memory, so the command is started by a small process.
 MEASURED = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
@@ -70,11 +74,20 @@ def seconds(work: Callable[[], object], repeats: int) -> float:
 
 def network_seconds(modality: str, shape: list[int], calls: int, device: torch.device) -> float:
     prior, slices = load_prior(modality, device), math.prod(shape[:-2])
+    network, channels, sigma_shape = prior.network, len(prior.description.channels), (1, 1, 1)
+    if PLAIN.exists():
+        network, sigma_shape = runpy.run_path(str(PLAIN))["UNet"](channels), ()
+        network.load_state_dict(prior.network.state_dict())
+        network.to(device, memory_format=torch.channels_last)
     size = [16 * math.ceil(n / 16) for n in shape[-2:]]
 
     def per_slice(batch: int) -> float:
-        x = torch.randn(batch, len(prior.description.channels), *size, device=device)
-        return seconds(lambda: prior.network(x, x.new_ones(batch, 1, 1, 1)), 7) / batch
+        x = torch.randn(batch, channels, *size, device=device)
+        with (
+            torch.inference_mode(),
+            torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"),
+        ):
+            return seconds(lambda: network(x, x.new_ones(batch, *sigma_shape)), 15) / batch
 
     return calls * slices * min(map(per_slice, {1, min(slices, 32 if device.type == "cuda" else 2)}))
 

@@ -144,21 +144,22 @@ def test_starved_rays_and_empty_slices_are_harmless():
 
 @pytest.mark.parametrize("solver", ["fire", "ddfire"])
 @pytest.mark.parametrize("modality", ["mri", "ct"])
-def test_the_seed_fixes_a_slice_whatever_the_batch(solver, modality, device):
+def test_the_seed_fixes_a_slice_whatever_the_batch(solver, modality, device, monkeypatch):
     keys = scans.geometry(views=12) if modality == "ct" else None
     images = np.concatenate([IMAGE, 5 * IMAGE[:, ::-1], IMAGE**2])
     data = scans.counts(keys, 3) if keys else scans.kspace(images) * scans.lines(48, step=4)
 
+    # In float16, as on CUDA by default, rounding alone moves a short run by a few parts in a thousand.
+    prior = load_prior(modality, device).float()
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
     def run(**settings):
-        settings |= {"nfe": 5}
-        return reconstruct(data, geometry=keys, solver=solver, device=device, **settings).image + 1000 * bool(
-            keys
-        )
+        settings |= {"solver": solver, "prior": prior, "nfe": 5, "device": device}
+        return reconstruct(data, geometry=keys, **settings).image + 1000 * bool(keys)
 
     together = run(batch_size=3)
-    rounding = 2e-4 if device.type == "cpu" else 2e-3  # the network runs in float16 on CUDA
-    assert gap(run(batch_size=1), together) < rounding
-    assert gap(run(batch_size=2), together) < rounding
+    assert gap(run(batch_size=1), together) < 2e-4
+    assert gap(run(batch_size=2), together) < 2e-4
     assert gap(run(seed=1), together) > 5e-3
 
 
