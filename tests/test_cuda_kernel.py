@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-triton = pytest.importorskip("triton")
+# The interpreter of Triton 3.6 fails on loop bounds under NumPy 2.4.
+triton = pytest.importorskip("triton", minversion="3.9")
 
 PROGRAM = """
 import torch

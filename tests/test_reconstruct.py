@@ -149,7 +149,7 @@ def test_the_seed_fixes_a_slice_whatever_the_batch(solver, modality, device, mon
     images = np.concatenate([IMAGE, 5 * IMAGE[:, ::-1], IMAGE**2])
     data = scans.counts(keys, 3) if keys else scans.kspace(images) * scans.lines(48, step=4)
 
-    # In float16, as on CUDA by default, rounding alone moves a short run by a few parts in a thousand.
+    # With the network in float16, as on CUDA by default, batches agree only to a few parts in a thousand.
     prior = load_prior(modality, device).float()
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
