@@ -12,7 +12,7 @@ from ddfire_med.io.axes import Labelled, bart_axes, check_energy, guess_axes
 from ddfire_med.io.companions import aligned_mask, with_maps
 from ddfire_med.io.header import Header
 from ddfire_med.io.kspace import KSpace, Plane
-from ddfire_med.io.limits import MAX_COILS, check_size
+from ddfire_med.io.limits import check_coils, check_size
 from ddfire_med.io.readouts import TABLE, Loaded, Readouts
 from ddfire_med.io.space import Space
 from ddfire_med.io.stored import Stored, whole
@@ -41,8 +41,7 @@ def read_arrays(given: Arrays) -> KSpace:
         given = replace(given, kspace=whole(given.kspace)[..., None])
     kspace = Labelled(given.kspace, _axes(given, trajectory))
     sizes = kspace.sizes
-    if sizes["coil"] > MAX_COILS:
-        raise InputError(f"{sizes['coil']} coils are past the limit of {MAX_COILS}")
+    check_coils(sizes["coil"])
     check_size(len(kspace.volumes) * sizes["slice"], (1, 1), [sizes[a] for a in ("coil", "readout", "phase")])
     scan = _cartesian(given, kspace) if trajectory is None else _non_cartesian(given, kspace, trajectory)
     scan = replace(scan, volumes=kspace.volumes) if len(scan.volumes) == len(kspace.volumes) else scan
@@ -84,7 +83,7 @@ def _cartesian(given: Arrays, kspace: Labelled) -> KSpace:
     check_energy(kspace, guessed=not (given.axes or given.header or len(kspace.names) == 16))
 
     def block(index: int) -> np.ndarray:
-        values = kspace.block(volumes[index // slices] | {"slice": index % slices})
+        values = kspace.block(index)
         return values if given.mask is None else np.where(mask, values, 0)
 
     if len(kspace.names) == 16 and kspace.names[0] is None and not given.axes:
@@ -118,14 +117,14 @@ def _non_cartesian(given: Arrays, kspace: Labelled, trajectory: Trajectory) -> K
     ]
     depth = max(depth, -2 * partitions.min(), 2 * partitions.max() + 1)
 
-    def block(index: int) -> np.ndarray:
-        return kspace.block(volumes[index // slices] | {"slice": index % slices})
-
     def locate(index: int, readout: int) -> np.ndarray:
         return points[index // slices % len(points), :, readout, :2] * unit
 
     return assemble(
-        given.format, _readouts(kspace, table, block, locate), Space.of((*size, depth)), cartesian=False
+        given.format,
+        _readouts(kspace, table, kspace.block, locate),
+        Space.of((*size, depth)),
+        cartesian=False,
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -45,15 +46,19 @@ class Labelled:
         """The numbers of slices, coils, partitions, readout samples and phase-encoding lines."""
         return [self.sizes[name] for name in ("slice", *BLOCK)]
 
-    @property
+    @cached_property
     def volumes(self) -> list[dict[str, int]]:
         varying = [name for name in VOLUMES if self.sizes[name] != 1]
         return [
             dict(zip(varying, at, strict=True)) for at in product(*(range(self.sizes[a]) for a in varying))
         ]
 
-    def block(self, where: dict[str, int]) -> np.ndarray:
-        """(coil, partition, readout, phase) of one slice of one volume. An axis of one element broadcasts."""
+    def block(self, number: int) -> np.ndarray:
+        """(coil, partition, readout, phase) of one slice. Slices are numbered volume by volume."""
+        if not all(self.sizes.values()):
+            raise InputError(f"the array is empty: its shape is {self.array.shape}")
+        volume, within = divmod(number, self.sizes["slice"])
+        where = self.volumes[volume] | {"slice": within}
         shape = [self.sizes[name] for name in BLOCK]
         check_held(shape)
         index = tuple(
@@ -88,7 +93,7 @@ def guess_axes(shape: Sequence[int]) -> list[str]:
 
 def check_energy(kspace: Labelled, guessed: bool) -> None:
     """K-space peaks at its centre, along its own axes only. Anything else would give a wrong image."""
-    energy = abs(kspace.block({"slice": kspace.sizes["slice"] // 2})).astype(float) ** 2
+    energy = abs(kspace.block(kspace.sizes["slice"] // 2)).astype(float) ** 2
     for axis, name in enumerate(BLOCK if np.isfinite(energy).all() else ()):
         profile = energy.sum(tuple(other for other in range(4) if other != axis))
         if len(profile) < 8 or not profile.max() > 30 * np.median(

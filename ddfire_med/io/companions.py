@@ -51,7 +51,7 @@ def with_maps(scan: KSpace, stored: Stored, kspace: Labelled, cartesian: bool) -
         raise InputError(
             f"maps of shape {stored.shape} do not fit {scan.coils} coils and images of {scan.grid}"
         )
-    block = lru_cache(maxsize=1)(lambda index: finite(maps.block({"slice": index}), index))
+    block = lru_cache(maxsize=1)(lambda index: finite(maps.block(index), index))
 
     def read(index: int) -> Plane:
         at = index % planes

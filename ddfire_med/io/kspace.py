@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.limits import MAX_COILS, check_size, finite
+from ddfire_med.io.limits import check_coils, check_size, finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,7 @@ class KSpace:
     """`E[n n']` between coils in one sample, if the scan measured it."""
 
     def __post_init__(self) -> None:
-        if self.coils > MAX_COILS:
-            raise InputError(f"{self.coils} coils are past the limit of {MAX_COILS}")
+        check_coils(self.coils)
         check_size(len(self.volumes) * self.shape[self.across], self.grid, (self.coils, *self.grid))
 
     def __len__(self) -> int:

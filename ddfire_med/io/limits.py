@@ -31,6 +31,11 @@ def check_size(slices: int, image_size: Sequence[int], slice_shape: Sequence[int
         )
 
 
+def check_coils(coils: int) -> None:
+    if coils > MAX_COILS:
+        raise InputError(f"{coils} coils are past the limit of {MAX_COILS}")
+
+
 def check_held(shape: Sequence[int], limit: int = MAX_HELD_SAMPLES) -> None:
     if math.prod(shape) > limit:
         raise InputError(f"an array of {tuple(shape)} is past the limit of {limit:,} values in memory")

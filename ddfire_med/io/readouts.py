@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.limits import MAX_COILS
+from ddfire_med.io.limits import check_coils
 
 LABELS = ("contrast", "phase", "repetition", "set")  # counters that make separate volumes
 
@@ -41,8 +41,9 @@ class Readouts:
     def __post_init__(self) -> None:
         if not self.table["imaging"].any():
             raise InputError("it holds no imaging readouts")
-        if not 0 < self.coils <= MAX_COILS:
-            raise InputError(f"{self.coils} coils are none, or past the limit of {MAX_COILS}")
+        if not self.coils:
+            raise InputError("its readouts have no coils")
+        check_coils(self.coils)
 
     def each(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray | None, int]]:
         """The kept samples of each row, their trajectory, and the first one's distance from the centre.

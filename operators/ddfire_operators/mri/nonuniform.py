@@ -12,7 +12,6 @@ from torch import Tensor
 from ddfire_operators.batch import geometric_mean
 from ddfire_operators.linear import LinearOperator, Map
 
-FILL = 0.1
 _HAS_CUFINUFFT = find_spec("cufinufft") is not None
 
 
@@ -68,7 +67,7 @@ class NonuniformFourier(LinearOperator):
     def preconditioner(self, ridge: Tensor) -> Map:
         # Coils spread each sample over its neighbours, which fills the gaps between the readouts.
         diagonal = self.circulant.mean()
-        gains = 1 / (self.circulant + FILL * diagonal + geometric_mean(ridge))
+        gains = 1 / (self.circulant + 0.1 * diagonal + geometric_mean(ridge))
         scaling = (diagonal + ridge).rsqrt()
         return lambda x: torch.fft.ifft2(torch.fft.fft2(scaling * x).mul_(gains)).mul_(scaling)
 
