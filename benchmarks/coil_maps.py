@@ -13,8 +13,8 @@ from skimage.transform import resize
 from speed import seconds
 
 from ddfire_med.evaluation.simulate import multicoil_kspace
-from ddfire_med.io.raw_writers import write_bart
-from ddfire_med.prepare.coil_maps import coil_maps
+from ddfire_med.io.mri.raw_writers import write_bart
+from ddfire_med.prepare.mri.coil_maps import coil_maps
 
 
 def compare(coils: int, side: int, folder: Path) -> str:

@@ -26,7 +26,7 @@ from skimage.transform import resize
 
 from ddfire_med import load_prior, reconstruct
 from ddfire_med.evaluation import sampling, simulate
-from ddfire_med.io.geometry import GeometryFile
+from ddfire_med.io.ct.geometry import GeometryFile
 from ddfire_med.pipeline import choose_device
 
 PLAIN = Path(__file__).resolve().parents[2] / "shared/priors/network.py"

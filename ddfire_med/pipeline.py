@@ -15,10 +15,12 @@ from tqdm.auto import tqdm
 
 from ddfire_med.errors import InputError, SolverError, naming
 from ddfire_med.io.destination import Destination
-from ddfire_med.io.readers import Hints, Scan, Source, open_scan, path_of
+from ddfire_med.io.hints import Hints, Source, path_of
+from ddfire_med.io.readers import Scan, open_scan
 from ddfire_med.io.volume import Volume
 from ddfire_med.prepare import prepare
 from ddfire_med.priors import Prior, load_prior
+from ddfire_med.priors.volumes import Slicewise
 from ddfire_med.record import make_record
 from ddfire_med.solvers import Noise, Solver, make_solver
 
@@ -123,12 +125,12 @@ def _solve(
     device: torch.device,
     batch_size: int | None,
     bar: tqdm,
-) -> tuple[Volume, dict[str, list[float]]]:
+) -> tuple[Volume, dict[str, Any]]:
     """The volume, and the record's figures for each slice."""
 
     def counted(noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
         assert prior is not None
-        bar.update(min(len(noisy) / solver.network_calls, len(scan) - bar.n))
+        bar.update(min(len(batch.slices) / solver.network_calls, len(scan) - bar.n))
         return prior(noisy, sigma)
 
     noise_sigma, residual = np.zeros((2, len(scan)))
@@ -137,16 +139,18 @@ def _solve(
     # the kernel for every temporary. That is a fifth of the time on a CPU.
     torch.empty(31 << 20, dtype=torch.uint8)
     with torch.no_grad(), torch.autocast(device.type, enabled=False):
-        volume, batches = prepare(scan, device, batch_size)
-        for batch in batches:
-            problem = batch.problem
-            x = solver(problem, None if prior is None else counted, Noise(seed, batch.slices, device))
-            volume.fill(batch.slices, batch.to_image(x).cpu().numpy(), scan.across)
-            noise_sigma[batch.slices] = batch.noise_sigma.cpu()
+        plan = prepare(scan)
+        for batch in plan.batches(device, batch_size):
+            noise = Noise(seed, batch.samples or batch.slices, device)
+            x = solver(batch.problem, None if prior is None else Slicewise(counted, plan.neighbours), noise)
+            plan.volume.fill(batch.slices, batch.to_image(x).cpu().numpy(), scan.across)
+            noise_sigma[batch.slices] = batch.by_slice(batch.noise_sigma)
+            problem = batch.problem.gaussian
             ratio = problem.misfit(x) / (problem.measurements * problem.noise_variance)
-            residual[batch.slices] = ratio.sqrt().flatten().cpu()
+            residual[batch.slices] = batch.by_slice(ratio.sqrt())
             done += len(batch.slices)
             bar.update(done - bar.n)
     bar.update(len(scan) - bar.n)
     figures = {"noise_sigma": noise_sigma, "data_residual": residual}
-    return volume, {name: [float(f"{value:.4g}") for value in values] for name, values in figures.items()}
+    rounded = {name: [float(f"{value:.4g}") for value in values] for name, values in figures.items()}
+    return plan.volume, {"found": plan.findings, **rounded}

@@ -84,10 +84,13 @@ def chords(keys, size_mm=192, discs=DISCS):
     offset = (
         (np.arange(3 * keys["detectors"]) - (3 * keys["detectors"] - 1) / 2) * keys["detector_spacing_mm"] / 3
     )
+    offset = offset + keys.get("detector_offset_mm", 0)
     along, across = np.exp(1j * angle), 1j * np.exp(1j * angle)  # points of the plane as x + iy
     if "source_to_axis_mm" in keys:
         start = -keys["source_to_axis_mm"] * across
         direction = keys["source_to_detector_mm"] * across + offset * along
+        if keys.get("detector_curvature") == "curved":
+            direction = across * np.exp(-1j * offset / keys["source_to_detector_mm"])
     else:
         start, direction = offset * along, across
     total = 0
@@ -95,6 +98,52 @@ def chords(keys, size_mm=192, discs=DISCS):
         miss = ((size_mm * (a + 1j * b) - start) / (direction / abs(direction))).imag
         total = total + 2 * value * np.sqrt(np.clip((size_mm * radius) ** 2 - miss**2, 0, None))
     return WATER * total.reshape(len(angle), -1, 3).mean(2)
+
+
+# x, y and z of the centre and the radius in millimetres, and the value added.
+SPHERES = [(0, 0, 0, 70, 1.0), (25, 15, 30, 18, 0.6), (-20, -25, -22, 14, -0.7)]
+
+
+def cone(views=90, **changes):
+    keys = {
+        "beam": "cone",
+        "angles_deg": (np.arange(views) * 360 / views).tolist(),
+        "source_to_axis_mm": 500.0,
+        "source_to_detector_mm": 750.0,
+        "detectors": 50,
+        "detector_spacing_mm": 6.0,
+        "detector_row_spacing_mm": 6.0,
+        "image_slices": 40,
+        "slice_spacing_mm": 4.0,
+    }
+    return geometry(**keys | changes)
+
+
+def spheres(shape, voxel_mm):
+    """(slices, rows, columns). Slices run along +z."""
+    z, y, x = ((np.arange(2 * n) - n + 0.5) * mm / 2 for n, mm in zip(shape, voxel_mm, strict=True))
+    fine = sum(
+        value * ((x - a) ** 2 + (-y[:, None] - b) ** 2 + (z[:, None, None] - c) ** 2 < radius**2)
+        for a, b, c, radius, value in SPHERES
+    )
+    return fine.reshape(shape[0], 2, shape[1], 2, shape[2], 2).mean((1, 3, 5))
+
+
+def cone_chords(keys, rows):
+    """Exact line integrals of the spheres, (rows, views, detectors), each the mean of four rays."""
+    angle, length = np.deg2rad(keys["angles_deg"])[:, None], keys["source_to_detector_mm"]
+    u, v = (
+        (np.arange(2 * n) - n + 0.5) * keys[f"{name}_spacing_mm"] / 2 + keys.get(f"{name}_offset_mm", 0)
+        for n, name in ((keys["detectors"], "detector"), (rows, "detector_row"))
+    )
+    curved, across = keys.get("detector_curvature") == "curved", 1j * np.exp(1j * angle)
+    flat, v = across * (length * np.exp(-1j * u / length) if curved else length - 1j * u), v[:, None, None]
+    total = 0
+    for a, b, c, radius, value in SPHERES:
+        centre = a + 1j * b + keys["source_to_axis_mm"] * across
+        along = ((centre * flat.conj()).real + c * v) / np.hypot(abs(flat), v)
+        total = total + 2 * value * np.sqrt(np.clip(radius**2 - abs(centre) ** 2 - c**2 + along**2, 0, None))
+    return (WATER * total.reshape(rows, 2, len(angle), -1, 2).mean((1, 4))).astype("f4")
 
 
 def counts(keys, slices=1, size_mm=192):

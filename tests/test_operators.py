@@ -7,6 +7,7 @@ from dense import blank, flat, gap, matrix_of
 
 from ddfire_operators import (
     Composed,
+    ConeBeam,
     Diagonal,
     FanBeam,
     MaskedFourier,
@@ -20,6 +21,10 @@ from ddfire_operators import (
     SpectralOperator,
     adjoint_error,
 )
+
+
+FAN = {"source_to_axis_mm": 20, "source_to_detector_mm": 31}
+CONE = {"detector_rows": 4, "detector_row_spacing_mm": 1.3, "slices": 3, "slice_spacing_mm": 1.1}
 
 
 def beam(size, kind=ParallelBeam, **more):
@@ -57,8 +62,13 @@ OPERATORS = {
         sigpy.linop.Wavelet(size, wave_name="haar"), torch.float32
     ),
     "parallel": lambda size: Projector(beam(size)),
-    "fan": lambda size: Projector(beam(size, FanBeam, source_to_axis_mm=20, source_to_detector_mm=31)),
+    "fan": lambda size: Projector(beam(size, FanBeam, **FAN)),
     "weighted": lambda size: Projector(beam(size), torch.rand(1, 1, 8, 13) + 0.1),
+    "curved and offset": lambda size: Projector(
+        beam(size, FanBeam, **FAN, curved=True, detector_offset_mm=2)
+    ),
+    "cone": lambda size: Projector(beam(size, ConeBeam, **FAN, **CONE)),
+    "reweighted": lambda size: MaskedFourier(torch.rand(size) < 0.5).weighted(torch.rand(1, 1, *size) + 0.1),
     "composed": lambda size: Composed(Projector(beam(size)), Diagonal(torch.rand(1, 1, *size))),
 }
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from dense import gap
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ddfire_med.io.geometry import GeometryFile
+from ddfire_med.io.ct.geometry import GeometryFile
 from ddfire_operators import ParallelBeam, Projector, adjoint_error
 
 FAN = {"beam": "fan", "source_to_axis_mm": 300.0, "source_to_detector_mm": 500.0, "detector_spacing_mm": 2.5}
+CURVED = FAN | {"detector_curvature": "curved"}
 
 
 def setting(angles, scale=1.0, **changes):
@@ -27,17 +29,24 @@ def attenuation():
     return torch.from_numpy(scans.WATER * scans.phantom(131, 144, 128)).float()[None, None]
 
 
-@pytest.mark.parametrize("beam", [{}, FAN], ids=["parallel", "fan"])
+@pytest.mark.parametrize(
+    "beam",
+    [{}, FAN, CURVED, {"detector_offset_mm": 13.0}, CURVED | {"detector_offset_mm": -21.0}],
+    ids=["parallel", "fan", "curved", "offset", "curved and offset"],
+)
 @pytest.mark.parametrize("scale", [1, 0.01])
 def test_projections_are_the_chords_of_discs(beam, scale, device):
     keys, projector = setting(np.arange(0, 360, 7.5), scale, **beam)
     assert gap(projector.to(device)(attenuation().to(device))[0, 0], scans.chords(keys, 192 * scale)) < 0.005
 
 
+@pytest.mark.parametrize("shift", [0, 6.5])
 @pytest.mark.parametrize("fan", [False, True])
-def test_projections_agree_with_astra(fan):
+def test_projections_agree_with_astra(fan, shift):
     astra = pytest.importorskip("astra")
     keys, projector = setting(np.arange(3, 360, 11.0), **(FAN if fan else {}))
+    offset = shift * keys["detector_spacing_mm"]
+    projector = Projector(replace(projector.geometry, detector_offset_mm=offset))
     views = (keys["detector_spacing_mm"], 201, np.deg2rad(keys["angles_deg"]))
     volume = astra.create_vol_geom(131, 144, -108, 108, -98.25, 98.25)
     rays = (
@@ -45,6 +54,7 @@ def test_projections_agree_with_astra(fan):
         if fan
         else astra.create_proj_geom("parallel", *views)
     )
+    rays = astra.geom_postalignment(rays, [shift])
     theirs = astra.create_projector("line_fanflat" if fan else "linear", rays, volume)
     _, expected = astra.create_sino(attenuation()[0, 0].numpy(), theirs)
     assert gap(projector(attenuation())[0, 0], expected) < (0.005 if fan else 1e-4)
@@ -58,8 +68,24 @@ def test_projections_agree_with_astra(fan):
         (np.random.default_rng(0).permutation(np.r_[0:90:0.5, 90:180:1.5]), {}),
         (np.arange(0, 360, 1.0), FAN),
         (np.arange(300, 540, 1.0), FAN),
+        (np.arange(0, 360, 1.0), CURVED),
+        (np.arange(300, 545, 1.0), CURVED | {"detector_offset_mm": 11.0}),
+        (np.arange(0, 180, 1.0), {"detector_offset_mm": -20.3}),
+        (np.arange(0, 360, 1.0), {"detector_offset_mm": 120.0}),
+        (np.arange(0, 360, 1.0), FAN | {"detector_offset_mm": -200.0}),
     ],
-    ids=["half turn", "both ends of a turn", "uneven and shuffled", "fan", "short fan"],
+    ids=[
+        "half turn",
+        "both ends of a turn",
+        "uneven and shuffled",
+        "fan",
+        "short fan",
+        "curved",
+        "short, curved and offset",
+        "offset",
+        "half seen",
+        "half seen by a fan",
+    ],
 )
 @pytest.mark.parametrize("scale", [1, 0.01])
 def test_fbp_gives_water_within_five_hu(angles, beam, scale, device):
@@ -70,6 +96,31 @@ def test_fbp_gives_water_within_five_hu(angles, beam, scale, device):
     for half in (slice(0, 72), slice(72, None)):
         assert image[..., half][water[..., half]].mean() == pytest.approx(scans.WATER, rel=0.005)
     assert gap(image, expected) < 0.05
+
+
+CONES = {
+    "flat": {},
+    "curved and offset": {
+        "detector_curvature": "curved",
+        "detector_offset_mm": 9,
+        "detector_row_offset_mm": -7,
+    },
+    "narrow": {"source_to_axis_mm": 4000, "source_to_detector_mm": 6000},
+    "short scan": {"angles_deg": list(range(40, 260, 2))},
+}
+
+
+@pytest.mark.parametrize("changes", CONES.values(), ids=CONES)
+def test_a_cone_projects_spheres_and_fdk_brings_them_back(changes, device):
+    fine = {"detectors": 100, "detector_spacing_mm": 3, "detector_row_spacing_mm": 3, "pixel_mm": 2}
+    keys = scans.cone(**fine, image_size=(78, 85), image_slices=61, slice_spacing_mm=2.5, **changes)
+    projector = Projector(GeometryFile(**keys).geometry(90)).to(device)
+    truth = torch.from_numpy(scans.WATER * scans.spheres((61, 78, 85), (2.5, 2, 2))).float()
+    exact = torch.from_numpy(scans.cone_chords(keys, 90))
+    assert gap(projector(truth[None, None].to(device))[0, 0], exact) < 0.01
+    image = projector.direct_inverse(exact[None, None].to(device))[0, 0].cpu()
+    assert gap(image, truth) < 0.12
+    assert image[30][truth[30] == scans.WATER].median() == pytest.approx(scans.WATER, rel=0.005)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

@@ -11,7 +11,8 @@ import twixtools
 from dense import gap
 
 from ddfire_med import FIRE, InputError, load_prior, reconstruct
-from ddfire_med.io.readers import Hints, open_scan
+from ddfire_med.io.hints import Hints
+from ddfire_med.io.readers import open_scan
 from ddfire_med.prepare import prepare
 
 
@@ -77,7 +78,7 @@ def test_withheld_samples_of_a_real_brain_are_predicted_better_than_by_bart(shar
         return gap(predicted[:, withheld].T @ mixing, whole[:, withheld].T)
 
     with open_scan(given, Hints()) as scan:
-        (batch,) = prepare(scan, torch.device("cpu"))[1]
+        (batch,) = prepare(scan).batches(torch.device("cpu"), None)
     ours = error(
         batch.problem.operator.coil_images(FIRE()(batch.problem, load_prior("mri")))[0].numpy(), kspace
     )

@@ -6,10 +6,10 @@ import torch
 from dense import gap
 
 from ddfire_med import FIRE, InputError, Problem, load_prior
-from ddfire_med.prepare.calibration import calibration_block
-from ddfire_med.prepare.coil_maps import coil_maps
-from ddfire_med.prepare.espirit import Espirit
-from ddfire_med.prepare.noise import noise_covariance, whitening
+from ddfire_med.prepare.mri.calibration import calibration_block
+from ddfire_med.prepare.mri.coil_maps import coil_maps
+from ddfire_med.prepare.mri.espirit import Espirit
+from ddfire_med.prepare.mri.noise import noise_covariance, whitening
 from ddfire_operators import NonCartesianSense, NonuniformFourier, Sense, SigPyOperator
 
 

@@ -19,11 +19,22 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "the raw data in a MATLAB or HDF5 file that holds several arrays",
     },
     "geometry": {"type": Path, "metavar": "FILE", "help": "for a sinogram; default: NAME.geometry.json"},
+    "flats": {
+        "type": Path,
+        "metavar": "PATH",
+        "help": "CT frames of the open beam: an array, a TIFF or a folder",
+    },
+    "darks": {"type": Path, "metavar": "PATH", "help": "CT frames without the beam"},
+    "centre": {
+        "type": float,
+        "metavar": "INDEX",
+        "help": "the detector under the axis; default: from the data",
+    },
 }
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("describing a plain array")
+    group = parser.add_argument_group("describing the raw data")
     for name, options in _FLAGS.items():
         group.add_argument(f"--{name.replace('_', '-')}", **options)
 

@@ -6,45 +6,62 @@ from pathlib import Path
 from typing import Any
 
 from ddfire_med.cli.messages import for_each
+from ddfire_med.errors import InputError, naming
 
 
 def add_to(commands: Any) -> None:
-    summary = "undersampled k-space, with its reference, from an image or a fully sampled scan"
+    summary = "k-space or CT projections, with their reference, from an image or a fully sampled scan"
     parser = commands.add_parser("simulate", help=summary, description=summary)
     add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="NIfTI, a DICOM file or series, or raw MRI")
+    add("--out", required=True, type=Path, metavar="DIR", help="receives the data and NAME.reference.npy")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--overwrite", action="store_true", help="replace existing files")
+
+    add = parser.add_argument_group("MRI", argument_default=argparse.SUPPRESS).add_argument
     add(
-        "inputs",
-        nargs="+",
-        type=Path,
-        metavar="INPUT",
-        help="NIfTI, DICOM (a file or a series' folder), or raw data",
+        "--sampling",
+        choices=["equispaced", "random", "poisson", "radial", "spiral"],
+        help="default: the first",
     )
-    add(
-        "--out",
-        required=True,
-        type=Path,
-        metavar="DIR",
-        help="receives NAME.h5 or NAME.cfl, and NAME.reference.npy",
-    )
-    add("--sampling", choices=["equispaced", "random", "poisson", "radial", "spiral"], default="equispaced")
-    add("--acceleration", type=float, default=4.0, metavar="R", help="default: 4")
+    add("--acceleration", type=float, metavar="R", help="default: 4")
     add("--central", type=int, metavar="N", help="width of the fully sampled centre")
-    add("--coils", type=int, default=8, metavar="N", help="for an image; default: 8")
+    add("--coils", type=int, metavar="N", help="for an image; default: 8")
     add(
         "--noise",
         type=float,
         metavar="SHARE",
         help="of the 99th percentile; default: 0.01, or 0 for raw data",
     )
-    add("--seed", type=int, default=0, help="default: 0")
-    add("--overwrite", action="store_true", help="replace existing files")
+
+    when = "chosen by any of these flags or, without flags of either kind, by CT DICOM"
+    add = parser.add_argument_group("CT", when, argument_default=argparse.SUPPRESS).add_argument
+    add("--beam", choices=["parallel", "fan", "cone"], help="default: parallel")
+    add("--views", type=int, metavar="N", help="default: 60")
+    add("--arc", type=float, metavar="DEGREES", help="default: 180 for parallel rays, and otherwise 360")
+    add("--photons", type=float, metavar="N", help="for each ray through air; default: 200000")
+    add("--image-size", type=int, metavar="N", help="the reference's longer side; default: the image's own")
     parser.set_defaults(run=run)
 
 
 def run(parsed: argparse.Namespace) -> int:
-    from ddfire_med.evaluation.simulate_mri import Simulation
+    from ddfire_med.evaluation.simulate_ct import CTSimulation
+    from ddfire_med.evaluation.simulate_mri import MRISimulation
+    from ddfire_med.io.images import is_ct
+    from ddfire_med.io.readers import reading
 
-    simulation = Simulation(**{field.name: vars(parsed)[field.name] for field in fields(Simulation)})
-    return for_each(
-        parsed.inputs, lambda path: simulation.run(path, parsed.out, parsed.overwrite), named_results=True
+    mri, ct = (
+        {field.name: vars(parsed)[field.name] for field in fields(kind) if field.name in vars(parsed)}
+        for kind in (MRISimulation, CTSimulation)
     )
+    for_mri, for_ct = mri.keys() - ct.keys(), ct.keys() - mri.keys()
+    if for_mri and for_ct:
+        raise InputError(f"{min(for_mri)} is for MRI, and {min(for_ct)} for CT")
+    simulations = MRISimulation(**mri), CTSimulation(**ct)
+
+    def simulate(path: Path) -> Path:
+        with naming(path), reading():
+            wants_ct = bool(for_ct) or (not for_mri and is_ct(path))
+        return simulations[wants_ct].run(path, parsed.out, parsed.overwrite)
+
+    return for_each(parsed.inputs, simulate, named_results=True)

@@ -12,11 +12,10 @@ from ddfire_med.evaluation import simulate
 from ddfire_med.evaluation.metrics import psnr
 from ddfire_med.evaluation.picture import Panel
 from ddfire_med.evaluation.sampling import equispaced_lines
-from ddfire_med.io.geometry import GeometryFile
+from ddfire_med.evaluation.simulate_ct import WATER_MU_PER_MM
+from ddfire_med.io.ct.geometry import GeometryFile
 from ddfire_med.io.images import read_image
 from ddfire_med.pipeline import reconstruct
-
-WATER_MU_PER_MM = 0.02
 
 
 @dataclass(frozen=True, eq=False)

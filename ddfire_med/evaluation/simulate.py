@@ -46,8 +46,9 @@ def line_integrals(attenuation: np.ndarray, geometry: Geometry) -> np.ndarray:
         detectors=2 * geometry.detectors,
         detector_spacing_mm=geometry.detector_spacing_mm / 2,
     )
-    return F.avg_pool2d(Projector(fine)(torch.from_numpy(attenuation)[:, None]), (1, 2))[:, 0].numpy()
+    integrals = Projector(fine)(torch.from_numpy(attenuation).view(-1, 1, *fine.image_shape))
+    return F.avg_pool2d(integrals.flatten(0, -3), (1, 2)).numpy()
 
 
-def photon_counts(integrals: np.ndarray, incident_counts: float, seed: int = 0) -> np.ndarray:
+def photon_counts(integrals: np.ndarray, incident_counts: float, seed: int | list[int] = 0) -> np.ndarray:
     return np.random.default_rng(seed).poisson(incident_counts * np.exp(-integrals)).astype(np.float32)

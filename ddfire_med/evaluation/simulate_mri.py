@@ -10,13 +10,14 @@ import torch
 
 from ddfire_med.errors import InputError, naming
 from ddfire_med.evaluation import sampling, simulate
-from ddfire_med.io.destination import atomic, refuse_to_replace
+from ddfire_med.io.destination import atomic, refuse_to_replace, result_name
+from ddfire_med.io.hints import Hints
 from ddfire_med.io.images import is_image, read_image
-from ddfire_med.io.kspace import KSpace, Plane
-from ddfire_med.io.kspace import sampling as sampled
 from ddfire_med.io.limits import MAX_COILS
-from ddfire_med.io.raw_writers import write_bart, write_fastmri
-from ddfire_med.io.readers import Hints, open_scan, reading
+from ddfire_med.io.mri.kspace import KSpace, Plane
+from ddfire_med.io.mri.kspace import sampling as sampled
+from ddfire_med.io.mri.raw_writers import write_bart, write_fastmri
+from ddfire_med.io.readers import open_scan, reading
 from ddfire_operators import NonuniformFourier
 from ddfire_operators.batch import centre
 from ddfire_operators.mri.fourier import ifft
@@ -25,7 +26,7 @@ TRAJECTORIES = ("radial", "spiral")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Simulation:
+class MRISimulation:
     """`noise` is a share of each image's 99th percentile. By default an image gets 1%, raw data none."""
 
     sampling: str = "equispaced"
@@ -43,8 +44,7 @@ class Simulation:
 
     def run(self, source: Path, folder: Path, overwrite: bool = False) -> Path:
         """Writes `NAME.h5`, or BART's `NAME.cfl` and `NAME.traj.cfl`, and `NAME.reference.npy`."""
-        name = source.resolve().name.removesuffix(".gz")
-        name = name if source.is_dir() else Path(name).stem
+        name = result_name(source)
         suffixes = [".cfl", ".traj.cfl", ".hdr", ".traj.hdr"] if self.sampling in TRAJECTORIES else [".h5"]
         paths = [folder / f"{name}{suffix}" for suffix in (".reference.npy", *suffixes)]
         with naming(source), ExitStack() as files:

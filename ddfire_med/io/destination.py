@@ -37,6 +37,10 @@ def refuse_to_replace(
             raise InputError(f"{path} is in the way; --overwrite replaces it")
 
 
+def result_name(source: Path) -> str:
+    return source.resolve().name if source.is_dir() else Path(source.name.removesuffix(".gz")).stem
+
+
 class Destination:
     """The image and the record for one input. Making it finds what would stop the writing, before the work.
 
@@ -47,7 +51,7 @@ class Destination:
         if format not in FORMATS:
             raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
         suffix, self._write_image = FORMATS[format]
-        name = source.stem if source else "reconstruction"
+        name = result_name(source) if source else "reconstruction"
         self.image, self.record = folder / f"{name}{suffix}", folder / f"{name}.json"
         # Folder names often identify a patient, so the record keeps only their hash.
         self._origin = source and hashlib.sha256(bytes(source.resolve())).hexdigest()

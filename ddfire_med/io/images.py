@@ -21,6 +21,15 @@ def is_image(path: Path) -> bool:
     return path.is_file() and (is_dicom(path) or nibabel.Nifti1Image.path_maybe_image(path)[0])
 
 
+def is_ct(path: Path) -> bool:
+    import pydicom
+
+    files = [
+        file for file in (path.iterdir() if path.is_dir() else [path]) if file.is_file() and is_dicom(file)
+    ]
+    return bool(files) and pydicom.dcmread(files[0], stop_before_pixels=True).get("Modality") == "CT"
+
+
 def read_image(path: Path) -> Volume:
     """A NIfTI file, a DICOM file, or a folder with one DICOM series, as (slices, rows, columns)."""
     volume = _dicom(path) if path.is_dir() or is_dicom(path) else _nifti(path)

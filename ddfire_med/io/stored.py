@@ -13,6 +13,8 @@ import numpy as np
 from ddfire_med.errors import InputError
 from ddfire_med.io.limits import check_held
 
+FORMATS = {"npy": "NumPy array", "bart": "BART", "hdf5": "HDF5 array", "matlab": "MATLAB array"}
+
 
 class Stored(Protocol):
     """What is needed of an array: NumPy's basic indexing, which reads only what it selects."""

@@ -1,11 +1,14 @@
 """What preparation hands to a solver."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ddfire_med.io.volume import Volume
 from ddfire_med.problem import Problem
 
 
@@ -17,9 +20,29 @@ class Batch:
     """Their numbers in the scan."""
     problem: Problem
     to_image: Callable[[Tensor], Tensor]
-    """Turns the solver's result into (batch, rows, columns) in the scan's units."""
+    """Turns the solver's result into (slices, rows, columns) in the scan's units."""
     noise_sigma: Tensor
-    """The estimated noise of each slice, in the units of k-space or of line integrals."""
+    """The estimated noise of each sample, in the units of the data."""
+    samples: list[int] | None = None
+    """The numbers of the problem's samples, if they are not the slices: a slab with its margins, or a cone."""
+
+    def by_slice(self, values: Tensor) -> np.ndarray:
+        """A figure for each slice, from one for each sample."""
+        figures = values.flatten().cpu().numpy()
+        return figures if self.samples is None else np.interp(self.slices, self.samples, figures)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A blank volume for the result, and the batches that fill it, each prepared when it is asked for."""
+
+    volume: Volume
+    batches: Callable[[torch.device, int | None], Iterator[Batch]]
+    """Takes a device and a batch size, or None for one that suits the device."""
+    neighbours: bool = False
+    """Whether the slices of a batch form a volume, which the prior should see from the side too."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """What was estimated for the whole scan, for its record."""
 
 
 def slices_that_fit(slice_bytes: int, device: torch.device, cpu_bytes: int) -> int:

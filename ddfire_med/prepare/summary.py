@@ -1,16 +1,15 @@
 """What a scan holds and what preparation would do with it, found by preparing its middle slice."""
 
 import nibabel
-import numpy as np
 import torch
 
-from ddfire_med.io.kspace import KSpace
+from ddfire_med.io.ct.sinogram import Sinogram
 from ddfire_med.io.limits import finite
+from ddfire_med.io.mri.kspace import KSpace
 from ddfire_med.io.readers import Scan
-from ddfire_med.io.sinogram import Sinogram
-from ddfire_med.prepare import ct, mri
-from ddfire_med.prepare.planes import load
-from ddfire_operators import FanBeam
+from ddfire_med.prepare import ct
+from ddfire_med.prepare.mri.planes import load
+from ddfire_med.prepare.mri.problems import VIRTUAL_COILS, prepare_planes
 
 
 def summarise(scan: Scan) -> dict[str, str]:
@@ -31,14 +30,13 @@ def _mri(scan: KSpace) -> dict[str, str]:
         "orientation": "unknown" if scan.affine is None else "".join(nibabel.aff2axcodes(scan.affine)),
         "encoded": f"{_by(scan.grid)}"
         + (" in each plane; 3D, split along the readout" if scan.across else ""),
-        "coils": f"{scan.coils}"
-        + (f", compressed to {mri.VIRTUAL_COILS}" if scan.coils > mri.VIRTUAL_COILS else ""),
+        "coils": f"{scan.coils}" + (f", compressed to {VIRTUAL_COILS}" if scan.coils > VIRTUAL_COILS else ""),
     }
     middle = scan.shape[scan.across] // 2
     finite(scan.read(middle).samples, middle)
     if (plane := load(scan, middle, torch.device("cpu"))) is None:
         return facts | {"sampling": "the middle slice is empty"}
-    (batch,) = mri.prepare_planes([plane], scan)
+    (batch,) = prepare_planes([plane], scan)
     if not plane.cartesian:
         sampling = f"non-Cartesian, {plane.samples.shape[2]} readouts of {plane.samples.shape[1]} samples"
     else:
@@ -58,16 +56,22 @@ def _mri(scan: KSpace) -> dict[str, str]:
 
 
 def _ct(scan: Sinogram) -> dict[str, str]:
-    scan.check()
-    geometry, volume, grid = scan.geometry, ct.blank_volume(scan), ct.covering_grid(scan)
-    span = np.ptp(geometry.angles_deg)
-    beam = "fan" if isinstance(geometry, FanBeam) else "parallel"
+    plan = ct.plan(scan, rows=[scan.values.shape[0] // 2])
+    geometry, found, counts = scan.geometry, plan.findings, scan.counts
+    pixel = "size unknown" if "lengths" in scan.unknown else f"{geometry.pixel_mm:g} mm"
+    values = "line integrals"
+    if counts:
+        beam = f"{counts.incident:g} incident" if counts.incident else "no flats, so taken relative to air"
+        beam = f"{counts.flats.shape[1]} flats" if counts.flats else beam
+        values = f"counts, {beam}; {found['units_per_photon']:.3g} for each photon"
     return {
-        "result": f"{_by(volume.image.shape)} (slices, rows, columns), {volume.unit}",
-        "pixels": f"{geometry.pixel_mm:g} mm, solved on a grid of {_by(grid.image_size)}",
-        "sampling": f"{beam} beam, {len(geometry.angles_deg)} views over {span:g} degrees, "
-        f"{geometry.detectors} detectors",
-        "values": f"counts, {scan.incident_counts:g} incident" if scan.incident_counts else "line integrals",
+        "result": f"{_by(plan.volume.image.shape)} (slices, rows, columns), {plan.volume.unit}",
+        "pixels": f"{pixel}, solved on a grid of {_by(found['grid'])}",
+        "slices": "neighbours, solved together" if plan.neighbours else "independent",
+        "sampling": f"{type(geometry).__name__.removesuffix('Beam').lower()} beam, "
+        f"{len(geometry.angles_deg)} views over {found['arc_deg']:g} degrees, {geometry.detectors} detectors",
+        "axis": f"at detector {found['centre']:g}, {'from the data' if 'centre' in scan.unknown else 'as given'}",
+        "values": values,
     }
 
 

@@ -56,13 +56,17 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
-        """The images, (batch, *image_shape). Draw all random numbers from `noise`."""
+        """The images, (batch, *image_shape). Draw all random numbers from `noise`.
+
+        The problem is Gaussian, unless the solver has a field `glm` that is true.
+        """
 
     def __call__(self, problem: Problem, prior: Prior | None = None, seed: int | Noise = 0) -> Tensor:
         """Solve in full precision and without gradients, and refuse a result that is not finite."""
         device = problem.y.device
         noise = seed if isinstance(seed, Noise) else Noise(seed, range(len(problem.y)), device)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            problem = problem if getattr(self, "glm", False) else problem.gaussian
             images = self.solve(problem, _no_prior if prior is None else prior, noise)
         if not images.isfinite().all():
             raise SolverError(

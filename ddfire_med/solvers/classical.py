@@ -15,7 +15,7 @@ from ddfire_med.solvers.noise import Noise
 @dataclass(frozen=True, kw_only=True)
 class _Direct(Solver):
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
-        return problem.operator.direct_inverse(problem.y)
+        return problem.direct_inverse()
 
 
 class ZeroFilled(_Direct):

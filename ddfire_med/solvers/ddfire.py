@@ -44,7 +44,7 @@ class DDfire(FIRE):
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
         sigmas, calls, rho = self.schedule()
         prior = Flipping(prior) if self.flips else prior
-        x = problem.operator.direct_inverse(problem.y)
+        x = problem.direct_inverse()
         x = x + sigmas[0] * noise.like(x)
         for sigma, following, count in zip(sigmas, [*sigmas[1:], 0.0], calls, strict=True):
             estimate = self.iterate(problem, prior, noise, x, Run(sigma, rho, count))

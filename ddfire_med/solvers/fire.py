@@ -15,7 +15,7 @@ from ddfire_med.solvers.data_step import data_step
 from ddfire_med.solvers.noise import Noise
 from ddfire_med.solvers.quiet import QuietEnding
 from ddfire_med.solvers.renoising import RENOISING
-from ddfire_med.solvers.schedules import Run, decay, last_sigma
+from ddfire_med.solvers.schedules import Run, decay, sigma_range
 
 INFLATION = 3.0  # the network is too sure of itself where it has removed aliasing
 
@@ -25,7 +25,9 @@ class FIRE(Solver):
     """Estimates the posterior mean: denoise, fit the data, and renoise so that the error is white again."""
 
     nfe: int = option(25, "network calls", 1, 100_000)
-    sigma_start: float = option(1.0, "the first noise level", 1e-6, 1e6)
+    sigma_start: float = option(
+        1.0, "the first noise level, unless the data is so noisy that it needs more", 1e-6, 1e6
+    )
     sigma_end: float = option(0.0, "the last noise level; 0 follows the noise of each slice", 0, 1e6)
     variance: Literal["inflated", "prior", "residual"] = option(
         "inflated",
@@ -38,6 +40,9 @@ class FIRE(Solver):
     quiet: float = option(0.25, "the share of the run, at its end, without renoising", 0, 1)
     momentum: float = option(0.35, "extrapolation in the quiet ending", 0, 1)
     flips: bool = option(True, "show the prior a differently flipped or transposed image in each call")
+    glm: bool = option(
+        True, "use the data's own likelihood, such as Poisson, and not a Gaussian in its place"
+    )
     cg_iterations: int = option(12, "iterations of conjugate gradients in each data step", 1, 10_000)
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -61,19 +66,20 @@ class FIRE(Solver):
             )
 
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
-        start = problem.operator.direct_inverse(problem.y)
-        r = start + self.sigma_start * noise.like(start)
-        sigma_end = self.sigma_end or last_sigma(problem).clamp(max=self.sigma_start)
-        run = Run(self.sigma_start, decay(self.sigma_start, sigma_end, self.nfe), self.nfe)
+        first, last = sigma_range(problem.gaussian, self.sigma_start)
+        r = problem.direct_inverse()
+        r = r + first * noise.like(r)
+        run = Run(first, decay(first, self.sigma_end or last, self.nfe), self.nfe)
         return self.iterate(problem, Flipping(prior) if self.flips else prior, noise, r, run)
 
-    def iterate(self, problem: Problem, prior: Prior, noise: Noise, r: Tensor, run: Run) -> Tensor:
+    def iterate(self, measured: Problem, prior: Prior, noise: Noise, r: Tensor, run: Run) -> Tensor:
         """Estimate `E[x | r, y]` from `r = x + run.sigma * white noise`."""
-        ending = QuietEnding(problem, run, self.quiet, self.cg_iterations, noise)
-        sigma, xhat, white = r.real.new_full([1] * r.ndim, run.sigma), r, r
+        ending = QuietEnding(measured, run, self.quiet, self.cg_iterations, noise)
+        sigma, xhat, white = run.sigma * r.real.new_ones([1] * r.ndim), r, r
         for n in range(run.calls):
-            # Denoise, and judge the error that is left.
+            # Denoise, make the likelihood Gaussian around the estimate, and judge the error that is left.
             xbar, v = prior(r, sigma)
+            problem = measured.near(xbar, v)
             nu = ending.variance(n, self._error_variance(problem, xbar, v, sigma), sigma)
             if n == run.calls - 1:
                 break

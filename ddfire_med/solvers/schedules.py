@@ -13,7 +13,7 @@ from ddfire_med.problem import Problem
 class Run(NamedTuple):
     """A FIRE run starts at `sigma`, and divides the variance by `rho` after each of its network calls."""
 
-    sigma: float
+    sigma: float | Tensor
     rho: float | Tensor
     calls: int
 
@@ -22,17 +22,19 @@ def geometric(first: float, last: float, count: int) -> list[float]:
     return np.geomspace(first, last, count).tolist()
 
 
-def decay(first: float, last: float | Tensor, calls: int) -> Any:
+def decay(first: float | Tensor, last: float | Tensor, calls: int) -> Any:
     """`rho`, by which each iteration divides the variance, for a run from sigma `first` to `last`."""
     return (first / last) ** (2 / max(calls - 1, 1))
 
 
-def last_sigma(problem: Problem) -> Tensor:
-    """Where FIRE should stop for each sample: noisy data leaves more for the last denoising to remove."""
+def sigma_range(problem: Problem, start: float) -> tuple[Tensor, Tensor]:
+    """Where FIRE should start and stop for each sample. Noisy data leaves more for the last call to remove."""
     A = problem.operator
     unknowns = math.prod(A.image_shape) * (2 if A.dtype.is_complex else 1)
-    pixel_noise = (problem.noise_variance * unknowns / problem.trace).sqrt()  # if all other pixels were known
-    return (0.04 * pixel_noise.sqrt()).nan_to_num().clamp(0.002, 0.1)
+    noise = (problem.noise_variance * unknowns / problem.trace).sqrt()  # of a pixel, given all the others
+    noise = noise.nan_to_num().clamp(max=2)
+    first = start * (4 * noise).clamp(min=1)
+    return first, (0.04 * noise.sqrt()).maximum(noise / 4).clamp(min=0.002).minimum(first)
 
 
 def share_calls(sigmas: Sequence[float], delta: float, budget: int) -> tuple[list[int], float]:

@@ -1,7 +1,7 @@
 """Linear measurement operators for MRI and CT, as torch modules with matched adjoints."""
 
 from ddfire_operators.adapters import SigPyOperator
-from ddfire_operators.ct.geometry import FanBeam, Geometry, ParallelBeam
+from ddfire_operators.ct.geometry import ConeBeam, FanBeam, Geometry, ParallelBeam
 from ddfire_operators.ct.projector import Projector
 from ddfire_operators.generic import Composed, Diagonal, Matrix
 from ddfire_operators.linear import LinearOperator, SpectralOperator, adjoint_error
@@ -11,6 +11,7 @@ from ddfire_operators.mri.sense import NonCartesianSense, Sense
 
 __all__ = [
     "Composed",
+    "ConeBeam",
     "Diagonal",
     "FanBeam",
     "Geometry",

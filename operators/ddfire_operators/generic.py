@@ -57,6 +57,16 @@ class Diagonal(SpectralOperator):
     def spectral(self, function: Map, x: Tensor) -> Tensor:
         return function(self.weights.abs() ** 2) * x
 
+    def weighted(self, weights: Tensor) -> "Diagonal":
+        return Diagonal(self.weights * weights)
+
+    def preconditioner(self, ridge: Tensor) -> Map:
+        inverse = 1 / (self.weights.abs() ** 2 + ridge)
+        return lambda x: inverse * x
+
+    def variance(self, pixels: Tensor) -> Tensor:
+        return self.weights.abs() ** 2 * pixels
+
     def squared_norm(self) -> Tensor:
         return self.weights.abs().flatten(1).amax(1) ** 2
 

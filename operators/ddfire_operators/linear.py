@@ -62,6 +62,14 @@ class LinearOperator(nn.Module, ABC):
         """
         return lambda x: x
 
+    def weighted(self, weights: Tensor) -> "LinearOperator":
+        """This operator followed by real `weights` that broadcast against the measurements."""
+        return _Weighted(self, weights)
+
+    def variance(self, pixels: Tensor) -> Tensor | None:
+        """The variance of each element of `A x`, from that of independent pixels, if it is easily had."""
+        return None
+
     def measurements(self) -> Tensor:
         """The number of real measurements, (batch,) or (1,). Masked-out samples do not count."""
         y = self(next(self._probes()))
@@ -109,6 +117,27 @@ class SpectralOperator(LinearOperator):
     def preconditioner(self, ridge: Tensor) -> Map:
         typical = geometric_mean(ridge)
         return lambda x: self.spectral(lambda squares: 1 / (squares + typical), x)
+
+
+class _Weighted(LinearOperator):
+    weights: Tensor
+
+    def __init__(self, inner: LinearOperator, weights: Tensor) -> None:
+        super().__init__(inner.image_shape, inner.dtype, inner.device)
+        self.inner = inner
+        self.register_buffer("weights", weights)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.weights * self.inner(x)
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        return self.inner.adjoint(self.weights * y)
+
+    def direct_inverse(self, y: Tensor) -> Tensor:
+        return self.inner.direct_inverse(torch.where(self.weights > 0, y / self.weights, 0))
+
+    def preconditioner(self, ridge: Tensor) -> Map:
+        return self.inner.preconditioner(ridge / per_sample(self.weights.square().flatten(1).mean(1), ridge))
 
 
 def adjoint_error(operator: LinearOperator) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ddfire_med.prepare.espirit import Espirit, root_sum_of_squares
+from ddfire_med.prepare.mri.espirit import Espirit, root_sum_of_squares
 from ddfire_operators.batch import per_sample
 
 SUPPORT = 0.85  # the ESPIRiT eigenvalue below which a pixel is outside the object

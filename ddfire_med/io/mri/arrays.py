@@ -7,16 +7,16 @@ from functools import lru_cache
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.assemble import assemble
-from ddfire_med.io.axes import Labelled, bart_axes, check_energy, guess_axes
-from ddfire_med.io.companions import aligned_mask, with_maps
-from ddfire_med.io.header import Header
-from ddfire_med.io.kspace import KSpace, Plane
 from ddfire_med.io.limits import check_coils, check_size
-from ddfire_med.io.readouts import TABLE, Loaded, Readouts
-from ddfire_med.io.space import Space
+from ddfire_med.io.mri.assemble import assemble
+from ddfire_med.io.mri.axes import Labelled, bart_axes, check_energy, guess_axes
+from ddfire_med.io.mri.companions import aligned_mask, with_maps
+from ddfire_med.io.mri.header import Header
+from ddfire_med.io.mri.kspace import KSpace, Plane
+from ddfire_med.io.mri.readouts import TABLE, Loaded, Readouts
+from ddfire_med.io.mri.space import Space
+from ddfire_med.io.mri.trajectory import Trajectory
 from ddfire_med.io.stored import Stored, whole
-from ddfire_med.io.trajectory import Trajectory
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,13 +8,13 @@ import h5py
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.assemble import assemble
-from ddfire_med.io.header import Header
-from ddfire_med.io.kspace import KSpace
 from ddfire_med.io.limits import check_held
-from ddfire_med.io.readouts import LABELS, TABLE, Loaded, Readouts, noise_covariance
-from ddfire_med.io.space import Space
-from ddfire_med.io.trajectory import reach_of, to_cycles_per_pixel
+from ddfire_med.io.mri.assemble import assemble
+from ddfire_med.io.mri.header import Header
+from ddfire_med.io.mri.kspace import KSpace
+from ddfire_med.io.mri.readouts import LABELS, TABLE, Loaded, Readouts, noise_covariance
+from ddfire_med.io.mri.space import Space
+from ddfire_med.io.mri.trajectory import reach_of, to_cycles_per_pixel
 
 # Flags are bit positions, counted from 1.
 NOISE, CALIBRATION_ONLY, CALIBRATION_AND_IMAGE, REVERSED = 19, 20, 21, 22

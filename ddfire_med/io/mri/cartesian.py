@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.kspace import Plane
 from ddfire_med.io.limits import check_held
-from ddfire_med.io.readouts import LABELS, Readouts
-from ddfire_med.io.space import Space
+from ddfire_med.io.mri.kspace import Plane
+from ddfire_med.io.mri.readouts import LABELS, Readouts
+from ddfire_med.io.mri.space import Space
 from ddfire_operators.batch import centre
 from ddfire_operators.mri.fourier import ifft
 

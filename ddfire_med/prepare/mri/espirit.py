@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ddfire_med.prepare.noise import noise_edge, patches
+from ddfire_med.prepare.mri.noise import noise_edge, patches
 from ddfire_operators.batch import per_sample
 
 

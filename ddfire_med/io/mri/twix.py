@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.assemble import assemble
-from ddfire_med.io.kspace import KSpace
-from ddfire_med.io.readouts import TABLE, Loaded, Readouts
-from ddfire_med.io.space import Space
+from ddfire_med.io.mri.assemble import assemble
+from ddfire_med.io.mri.kspace import KSpace
+from ddfire_med.io.mri.readouts import TABLE, Loaded, Readouts
+from ddfire_med.io.mri.space import Space
 
 _CARTESIAN, _THREE_D, _SEPARATE_REFERENCE = 1, 4, 4  # the protocol's codes
 _AUXILIARY = ("RTFEEDBACK", "HPFEEDBACK", "PHASCOR", "PHASESTABSCAN", "REFPHASESTABSCAN", "NOISEADJSCAN")

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.space import Space
+from ddfire_med.io.mri.space import Space
 
 
 class Header:

@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.axes import BLOCK, Labelled, bart_axes
-from ddfire_med.io.kspace import KSpace, Plane
 from ddfire_med.io.limits import finite
+from ddfire_med.io.mri.axes import BLOCK, Labelled, bart_axes
+from ddfire_med.io.mri.kspace import KSpace, Plane
 from ddfire_med.io.stored import Stored, whole
 
 

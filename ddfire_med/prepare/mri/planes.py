@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.kspace import KSpace, Plane, sampling
 from ddfire_med.io.limits import finite
-from ddfire_med.prepare.calibration import calibration_block
+from ddfire_med.io.mri.kspace import KSpace, Plane, sampling
+from ddfire_med.prepare.mri.calibration import calibration_block
 from ddfire_operators.batch import centre
 from ddfire_operators.mri.fourier import fft, ifft
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ddfire_med.errors import InputError
-from ddfire_med.io.cartesian import CartesianPlanes
-from ddfire_med.io.kspace import KSpace
 from ddfire_med.io.limits import check_size
-from ddfire_med.io.noncartesian import NonCartesianPlanes
-from ddfire_med.io.readouts import LABELS, Readouts
-from ddfire_med.io.space import Space, place
+from ddfire_med.io.mri.cartesian import CartesianPlanes
+from ddfire_med.io.mri.kspace import KSpace
+from ddfire_med.io.mri.noncartesian import NonCartesianPlanes
+from ddfire_med.io.mri.readouts import LABELS, Readouts
+from ddfire_med.io.mri.space import Space, place
 
 
 def assemble(

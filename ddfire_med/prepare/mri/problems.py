@@ -3,20 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ddfire_med.io.kspace import KSpace
+from ddfire_med.io.mri.kspace import KSpace
 from ddfire_med.io.volume import Volume
-from ddfire_med.prepare.batch import Batch, slices_that_fit
-from ddfire_med.prepare.calibration import gridded_block
-from ddfire_med.prepare.coil_maps import coil_maps
-from ddfire_med.prepare.espirit import root_sum_of_squares
-from ddfire_med.prepare.noise import noise_covariance, whitening, without_signal
-from ddfire_med.prepare.planes import Loaded, load
+from ddfire_med.prepare.batch import Batch, Plan, slices_that_fit
+from ddfire_med.prepare.mri.calibration import gridded_block
+from ddfire_med.prepare.mri.coil_maps import coil_maps
+from ddfire_med.prepare.mri.espirit import root_sum_of_squares
+from ddfire_med.prepare.mri.noise import noise_covariance, whitening, without_signal
+from ddfire_med.prepare.mri.planes import Loaded, load
 from ddfire_med.problem import Problem
 from ddfire_operators import MaskedFourier, NonCartesianSense, NonuniformFourier, Sense
 from ddfire_operators.batch import centre, per_sample
@@ -28,12 +29,13 @@ SMALLEST_NOISE = 0.001  # on the prior's scale: coil maps are never exact, even 
 Fourier = MaskedFourier | NonuniformFourier
 
 
-def blank_volume(scan: KSpace) -> Volume:
+def plan(scan: KSpace) -> Plan:
     shape = (len(scan.volumes), *scan.shape) if len(scan.volumes) > 1 else scan.shape
-    return Volume(np.zeros(shape, np.float32), "magnitude", scan.voxel_mm, scan.affine)
+    volume = Volume(np.zeros(shape, np.float32), "magnitude", scan.voxel_mm, scan.affine)
+    return Plan(volume, partial(_batches, scan))
 
 
-def batches(scan: KSpace, device: torch.device, size: int | None) -> Iterator[Batch]:
+def _batches(scan: KSpace, device: torch.device, size: int | None) -> Iterator[Batch]:
     """Runs of up to `size` planes with the same sampling. Planes without data are left out."""
     size = size or slices_that_fit(120 * scan.coils * math.prod(scan.grid), device, cpu_bytes=2**25)
     planes = filter(None, (load(scan, index, device) for index in range(len(scan))))

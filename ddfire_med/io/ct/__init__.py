@@ -1,0 +1,1 @@
+"""CT projections: Data Exchange, NXtomo, TIFF, and arrays with a geometry file."""

@@ -1,0 +1,101 @@
+"""Finds projections in a file, a folder or an array, with their geometry, flats and darks."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from ddfire_med.errors import InputError
+from ddfire_med.io.ct import beamline, tiff
+from ddfire_med.io.ct.geometry import read_keys
+from ddfire_med.io.ct.projections import Projections, arrange, describe
+from ddfire_med.io.ct.sinogram import Sinogram
+from ddfire_med.io.ct.stack import PROJECTIONS, SINOGRAMS, fields
+from ddfire_med.io.hints import Hints, Source, arrays_in, choose, path_of
+from ddfire_med.io.stored import Stored, kind_of
+
+_FIELDS = {"flats": ("flats", "flat"), "darks": ("darks", "dark")}
+
+
+def open_sinogram(source: Source, hints: Hints, files: ExitStack) -> Sinogram | None:
+    """None for anything that is not CT."""
+    path, geometry = path_of(source), hints.geometry
+    if path and geometry is None and (beside := _geometry_file(path)).exists():
+        geometry = beside
+    keys = (
+        {} if geometry is None else geometry if isinstance(geometry, Mapping) else read_keys(Path(geometry))
+    )
+
+    found = _from_detector(path, hints, keys, files) if path else None
+    if found is None and _is_sinogram(path, hints, geometry is not None, files):
+        if path and geometry is None:
+            raise InputError(f"its geometry file {_geometry_file(path).name} is missing")
+        found = _from_arrays(arrays_in(source, files), hints, keys)
+    if found is None:
+        return None
+
+    hints.allow("CT", "geometry", "axes", "variable", "centre", *_FIELDS)
+    for role, names in _FIELDS.items():
+        if (given := getattr(hints, role)) is not None:
+            found = replace(found, **{role: fields(_frames(given, names, files), found.values)})
+    name = "geometry" if geometry is None or isinstance(geometry, Mapping) else Path(geometry).name
+    return describe(found, keys, name, hints.centre)
+
+
+def _geometry_file(path: Path) -> Path:
+    path = path.resolve() if path.is_dir() else path
+    return path.parent / f"{path.name if path.is_dir() else path.stem}.geometry.json"
+
+
+def _is_sinogram(path: Path | None, hints: Hints, described: bool, files: ExitStack) -> bool:
+    """K-space is complex, and may lie beside the geometry file of a sinogram with the same name."""
+    kind = "memory" if path is None else None if path.is_dir() else kind_of(path)
+    if path is None or kind not in ("npy", "matlab", "hdf5") or hints.geometry is not None:
+        return kind not in (None, "bart") and hints.geometry is not None
+    if kind == "npy":
+        return described or arrays_in(path, files)[""].dtype.kind != "c"
+    return described and not any(array.dtype.kind in "cV" for array in arrays_in(path, files).values())
+
+
+def _from_detector(path: Path, hints: Hints, keys: Mapping[str, Any], files: ExitStack) -> Projections | None:
+    kind = None if path.is_dir() else kind_of(path)
+    if kind == "hdf5":
+        file = files.enter_context(h5py.File(path, "r"))
+        if not (groups := beamline.scans(file)):
+            return None
+        hints.allow("a file that names its axes", "geometry", "variable", "centre", *_FIELDS)
+        return beamline.read(file[choose(groups, hints.variable, ["exchange"])])
+    roles = (
+        tiff.by_role(path)
+        if path.is_dir()
+        else {}
+        if kind or not tiff.is_tiff(path)
+        else {"projections": [path]}
+    )
+    if "projections" not in roles:
+        return None
+    values = arrange(tiff.Pages(roles.pop("projections")), hints.axis_names, PROJECTIONS, keys)
+    others: dict[str, Any] = {role: fields(tiff.Pages(paths), values) for role, paths in roles.items()}
+    return Projections("TIFF", values, **others)
+
+
+def _from_arrays(arrays: Mapping[str, Stored], hints: Hints, keys: Mapping[str, Any]) -> Projections:
+    own = {role: name for role, names in _FIELDS.items() for name in names if name in arrays}
+    # MATLAB saves numbers and lists as matrices too.
+    large = [
+        name for name, array in arrays.items() if sum(n > 1 for n in array.shape) > 1 or len(arrays) == 1
+    ]
+    name = choose([name for name in large if name not in own.values()], hints.variable, ["sinogram"])
+    values = arrange(arrays[name], hints.axis_names, SINOGRAMS, keys)
+    others: dict[str, Any] = {role: fields(arrays[name], values) for role, name in own.items()}
+    return Projections("sinogram", values, from_detector=False, **others)
+
+
+def _frames(source: Source, names: tuple[str, ...], files: ExitStack) -> Stored:
+    if (path := path_of(source)) and (path.is_dir() or tiff.is_tiff(path)):
+        return tiff.Pages(tiff.files_in(path) if path.is_dir() else [path])
+    arrays = arrays_in(source, files)
+    return arrays[choose(list(arrays), None, names)]

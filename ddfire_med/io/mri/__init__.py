@@ -1,0 +1,1 @@
+"""MRI raw data: ISMRMRD, twix, and arrays with their masks, maps and trajectories."""
