@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ddfire_med.errors import InputError, SolverError
-    from ddfire_med.pipeline import Reconstruction, reconstruct
+    from ddfire_med.likelihoods import Likelihood
+    from ddfire_med.pipeline import Reconstruction, reconstruct, restore
     from ddfire_med.priors import Prior, load_prior
     from ddfire_med.problem import Problem
     from ddfire_med.solvers import FIRE, DDfire, Solver
@@ -14,6 +15,7 @@ __all__ = [
     "FIRE",
     "DDfire",
     "InputError",
+    "Likelihood",
     "Prior",
     "Problem",
     "Reconstruction",
@@ -21,6 +23,7 @@ __all__ = [
     "SolverError",
     "load_prior",
     "reconstruct",
+    "restore",
 ]
 
 

@@ -17,12 +17,19 @@ class InputError(DDfireError, ValueError):
     """A file, an array or a setting that cannot be used."""
 
 
+class NotAnatomy(InputError):
+    """An image that is fine, but is no anatomical MR or CT image. The message says what it is."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"not restored, being {what}")
+
+
 class SolverError(DDfireError, ArithmeticError):
     """A solver's result is not finite, or it ran out of memory."""
 
 
 @contextmanager
-def naming(path: Path | None) -> Iterator[None]:
+def naming(path: Path | str | None) -> Iterator[None]:
     """Puts a file's name in front of our errors."""
     try:
         yield
@@ -30,6 +37,19 @@ def naming(path: Path | None) -> Iterator[None]:
         if path is not None:
             error.args = (f"{path}: {error}",)
         raise
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turns what libraries raise for a damaged file, which is every kind of error, into an `InputError`."""
+    try:
+        yield
+    except (DDfireError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"no such file: {Path(error.filename or '').name}") from error
+    except Exception as error:
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
 def explain(error: "ValidationError") -> str:

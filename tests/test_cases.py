@@ -15,6 +15,7 @@ FLOORS = {
     "ct/views20.npy": 31.6,
     "ct/arc120.npy": 29.7,
     "ct/lowdose.npy": 32.4,
+    "ct/disc30.npy": 32.6,
 }
 
 

@@ -17,11 +17,13 @@ from ddfire_operators import (
     ParallelBeam,
     Projector,
     Sense,
+    Separable,
     SigPyOperator,
     SpectralOperator,
+    Whitened,
     adjoint_error,
 )
-
+from ddfire_operators.images import gaussian_blur
 
 FAN = {"source_to_axis_mm": 20, "source_to_detector_mm": 31}
 CONE = {"detector_rows": 4, "detector_row_spacing_mm": 1.3, "slices": 3, "slice_spacing_mm": 1.1}
@@ -69,6 +71,15 @@ OPERATORS = {
     ),
     "cone": lambda size: Projector(beam(size, ConeBeam, **FAN, **CONE)),
     "reweighted": lambda size: MaskedFourier(torch.rand(size) < 0.5).weighted(torch.rand(1, 1, *size) + 0.1),
+    "separable": lambda size: Separable(gaussian_blur(size[0], 1), torch.rand(3, size[1]), 2),
+    "complex separable": lambda size: Separable(
+        torch.rand(9, size[0]), torch.eye(size[1]), dtype=torch.complex64
+    ),
+    "whitened": lambda size: Whitened(
+        Diagonal(torch.ones(1, 1, *size)),
+        torch.rand(1, 1, *size) + 0.5,
+        torch.fft.rfft2(torch.rand(size)).abs() + 0.5,
+    ),
     "composed": lambda size: Composed(Projector(beam(size)), Diagonal(torch.rand(1, 1, *size))),
 }
 

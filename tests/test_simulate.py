@@ -55,6 +55,7 @@ def test_a_dicom_series_is_ordered_by_position_and_leaks_nothing(tmp_path):
     assert run("simulate", folder, "--out", tmp_path) == 0
     assert gap(np.load(tmp_path / "series.reference.npy"), pixels * np.arange(1.0, 4)[:, None, None]) < 1e-5
     assert dataset.PatientID.encode() not in (tmp_path / "series.h5").read_bytes()
+    dataset.EchoTime = 99
     dataset.save_as(folder / "second echo")
     assert run("simulate", folder, "--out", tmp_path, "--overwrite") == 1
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scans
 from dense import gap
+from scipy.ndimage import binary_erosion
 
 from ddfire_med import reconstruct
 
@@ -63,9 +64,11 @@ def test_neighbours_leave_fewer_stripes_from_the_side(batch_size, device):
         reconstruct(counts, geometry=keys | more, batch_size=batch_size, device=device)
         for more in ({}, {"slice_spacing_mm": 4})
     )
-    steps = [np.diff(result.image - truth, axis=0).std(axis=(1, 2)) for result in (alone, coupled)]
-    assert steps[1].mean() < 0.85 * steps[0].mean()
-    assert steps[1].max() < steps[0].max()
+    water = binary_erosion(truth == 0, border_value=1)
+    pairs = zip(water[1:] & water[:-1], *(np.diff(each.image, axis=0) for each in (alone, coupled)), strict=True)
+    steps = np.array([[before[both].std(), after[both].std()] for both, before, after in pairs])
+    assert steps[:, 1].mean() < 0.8 * steps[:, 0].mean()
+    assert steps[:, 1].max() < steps[:, 0].max()  # slabs leave no seam
     assert (coupled.image - truth).std() < (alone.image - truth).std()
 
 

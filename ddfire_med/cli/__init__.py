@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ddfire_med import plugins
-from ddfire_med.cli import demo, inspect, reconstruct, simulate
+from ddfire_med.cli import demo, inspect, reconstruct, restore, simulate
 from ddfire_med.cli.messages import FAILURES, complain
 
 
@@ -21,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         demo.add_to(commands)
         reconstruct.add_to(commands, arguments)
+        restore.add_to(commands, arguments)
         inspect.add_to(commands)
         simulate.add_to(commands)
         parsed = parser.parse_args(arguments)

@@ -17,9 +17,9 @@ def add_to(commands: Any) -> None:
 
 
 def run(parsed: argparse.Namespace) -> int:
-    from ddfire_med.errors import naming
+    from ddfire_med.errors import naming, reading
     from ddfire_med.io.hints import Hints
-    from ddfire_med.io.readers import open_scan, reading
+    from ddfire_med.io.readers import open_scan
     from ddfire_med.prepare.summary import summarise
 
     def describe(path: Path) -> str:

@@ -25,6 +25,9 @@ def for_each(inputs: Sequence[Path], job: Callable[[Path], object], named_result
 
 
 def complain(problem: object) -> None:
-    """One line on standard error. Control characters from a file or its name are shown, not obeyed."""
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(problem))
-    print(f"ddfire-med: {text}", file=sys.stderr)
+    print(printable(f"ddfire-med: {problem}"), file=sys.stderr)
+
+
+def printable(text: object) -> str:
+    """One line. Control characters from a file or its name are shown, not obeyed."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))

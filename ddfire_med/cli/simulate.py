@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ddfire_med.cli.messages import for_each
-from ddfire_med.errors import InputError, naming
+from ddfire_med.errors import InputError, naming, reading
 
 
 def add_to(commands: Any) -> None:
@@ -47,8 +47,7 @@ def add_to(commands: Any) -> None:
 def run(parsed: argparse.Namespace) -> int:
     from ddfire_med.evaluation.simulate_ct import CTSimulation
     from ddfire_med.evaluation.simulate_mri import MRISimulation
-    from ddfire_med.io.images import is_ct
-    from ddfire_med.io.readers import reading
+    from ddfire_med.io.images.opening import is_ct
 
     mri, ct = (
         {field.name: vars(parsed)[field.name] for field in fields(kind) if field.name in vars(parsed)}

@@ -14,7 +14,7 @@ from ddfire_med.evaluation.picture import Panel
 from ddfire_med.evaluation.sampling import equispaced_lines
 from ddfire_med.evaluation.simulate_ct import WATER_MU_PER_MM
 from ddfire_med.io.ct.geometry import GeometryFile
-from ddfire_med.io.images import read_image
+from ddfire_med.io.images.opening import read_image
 from ddfire_med.pipeline import reconstruct
 
 

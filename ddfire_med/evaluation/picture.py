@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from ddfire_med.io.destination import atomic
+from ddfire_med.io.atomic import atomic
 
 WIDTH = 384
 CAPTION = 28

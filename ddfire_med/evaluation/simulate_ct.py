@@ -12,11 +12,11 @@ from torch.nn import functional as F
 
 from ddfire_med.errors import InputError, naming
 from ddfire_med.evaluation import simulate
+from ddfire_med.io.atomic import atomic, refuse_to_replace
 from ddfire_med.io.ct.geometry import GeometryFile
-from ddfire_med.io.destination import atomic, refuse_to_replace, result_name
-from ddfire_med.io.images import read_image
+from ddfire_med.io.destination import result_name
+from ddfire_med.io.images.opening import read_slices
 from ddfire_med.io.limits import MAX_SIDE, check_held, check_size
-from ddfire_med.io.readers import reading
 from ddfire_med.io.volume import Volume
 
 WATER_MU_PER_MM = 0.02
@@ -47,9 +47,8 @@ class CTSimulation:
             folder / f"{result_name(source)}{end}" for end in (".npy", ".geometry.json", ".reference.npy")
         ]
         with naming(source):
-            with reading():
-                volume = read_image(source)
-            refuse_to_replace(paths, source, overwrite)
+            volume = read_slices(source)
+            refuse_to_replace(paths, [source], overwrite)
             counts, keys, reference = self.measure(volume)
             folder.mkdir(parents=True, exist_ok=True)
             with atomic(*paths) as drafts:
@@ -75,7 +74,7 @@ class CTSimulation:
         check_held((rows, self.views, keys["detectors"]))
         geometry = GeometryFile.model_validate(keys).geometry(rows)
 
-        parts = []
+        parts: list[tuple[np.ndarray, np.ndarray]] = []
         for images in torch.from_numpy(volume.image).split(len(volume.image) if self.beam == "cone" else 8):
             water = 1 + images.clamp(min=-1000)[:, None] / 1000
             shrinks = 2 * size[0] < images.shape[1]

@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ddfire_med.errors import InputError, naming
+from ddfire_med.errors import InputError, naming, reading
 from ddfire_med.evaluation import sampling, simulate
-from ddfire_med.io.destination import atomic, refuse_to_replace, result_name
+from ddfire_med.io.atomic import atomic, refuse_to_replace
+from ddfire_med.io.destination import result_name
 from ddfire_med.io.hints import Hints
-from ddfire_med.io.images import is_image, read_image
+from ddfire_med.io.images.opening import is_image, read_slices
 from ddfire_med.io.limits import MAX_COILS
 from ddfire_med.io.mri.kspace import KSpace, Plane
 from ddfire_med.io.mri.kspace import sampling as sampled
 from ddfire_med.io.mri.raw_writers import write_bart, write_fastmri
-from ddfire_med.io.readers import open_scan, reading
+from ddfire_med.io.readers import open_scan
 from ddfire_operators import NonuniformFourier
 from ddfire_operators.batch import centre
 from ddfire_operators.mri.fourier import ifft
@@ -49,17 +50,17 @@ class MRISimulation:
         paths = [folder / f"{name}{suffix}" for suffix in (".reference.npy", *suffixes)]
         with naming(source), ExitStack() as files:
             with reading():
-                from_image = is_image(source)
+                from_image = source.is_dir() or is_image(source)
                 scan = self._from_image(source) if from_image else files.enter_context(_fully_sampled(source))
             noise = 0.01 * from_image if self.noise is None else self.noise
-            refuse_to_replace(paths, source, overwrite)
+            refuse_to_replace(paths, [source], overwrite)
             folder.mkdir(parents=True, exist_ok=True)
             with atomic(*paths) as (reference, *drafts):
                 np.save(reference, self._write(scan, noise, drafts))
         return paths[1]
 
     def _from_image(self, source: Path) -> KSpace:
-        volume = read_image(source)
+        volume = read_slices(source)
         images = volume.image - min(volume.image.min(), 0)
 
         def read(index: int) -> Plane:

@@ -2,79 +2,106 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from ddfire_med.errors import InputError
-from ddfire_med.io.volume import FORMATS, Volume
+from ddfire_med.io.atomic import atomic, drafts_for, files_of, refuse_to_replace
+from ddfire_med.io.formats import SUFFIXES
 
-
-@contextmanager
-def atomic(*paths: Path) -> Iterator[list[Path]]:
-    """Yields drafts to write. They replace `paths`, which share a folder, only once all are complete."""
-    with TemporaryDirectory(prefix=".ddfire-", dir=paths[0].parent) as folder:
-        drafts = [Path(folder, path.name) for path in paths]
-        yield drafts
-        for draft in drafts:
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-        for draft, path in zip(drafts, paths, strict=True):
-            draft.replace(path)
-
-
-def refuse_to_replace(
-    paths: Sequence[Path], source: Path | None, overwrite: bool, ours: Sequence[str] = ()
-) -> None:
-    """Raises if writing `paths` would replace the input or, without `overwrite`, a file not in `ours`."""
-    for path in filter(Path.exists, paths):
-        if source and source.exists() and path.samefile(source):
-            raise InputError("its result would replace the input itself; choose another --out")
-        if path.name not in ours and not overwrite:
-            raise InputError(f"{path} is in the way; --overwrite replaces it")
+Writer = Callable[[Path], None]
 
 
 def result_name(source: Path) -> str:
-    return source.resolve().name if source.is_dir() else Path(source.name.removesuffix(".gz")).stem
+    return source.resolve().name if source.is_dir() else Path(re.sub(r"(?i)\.gz$", "", source.name)).stem
 
 
+def preview_of(folder: Path, name: str) -> Path:
+    return folder / ".previews" / f"{name}.jpg"
+
+
+@dataclass(frozen=True, eq=False)
 class Destination:
-    """The image and the record for one input. Making it finds what would stop the writing, before the work.
+    """The files for one case. A rerun replaces what an earlier run on the same input wrote."""
 
-    A rerun replaces what an earlier run on the same input file wrote. Anything else needs `overwrite`.
-    """
+    folder: Path
+    name: str
+    format: str
+    origin: str | None
+    """Identifies the input. Folder names often identify a patient, so it is a hash of the path."""
 
-    def __init__(self, folder: Path, source: Path | None, format: str, overwrite: bool) -> None:
-        if format not in FORMATS:
-            raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-        suffix, self._write_image = FORMATS[format]
-        name = result_name(source) if source else "reconstruction"
-        self.image, self.record = folder / f"{name}{suffix}", folder / f"{name}.json"
-        # Folder names often identify a patient, so the record keeps only their hash.
-        self._origin = source and hashlib.sha256(bytes(source.resolve())).hexdigest()
-        self._ours = self._earlier_files()
+    def image(self, part: str = "") -> Path:
+        return self.folder / f"{self.name}{part}{SUFFIXES[self.format]}"
 
-        refuse_to_replace([self.image, self.record], source, overwrite, self._ours)
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryDirectory(prefix=".ddfire-", dir=folder).cleanup()
+    @property
+    def record(self) -> Path:
+        return self.folder / f"{self.name}.json"
 
-    def write(self, volume: Volume, record: dict[str, Any]) -> None:
-        written = sorted({*self._ours, self.image.name, self.record.name})
-        output = {"image": self.image.name, "written": written, "input_path_sha256": self._origin}
-        with atomic(self.image, self.record) as (image, text):
-            self._write_image(volume, image)
+    def claim(self, parts: Sequence[str], inputs: Sequence[Path], overwrite: bool) -> None:
+        """Finds what would stop the writing, before the work."""
+        ours = self._earlier.get("output", {}).get("written", [])
+        refuse_to_replace([*map(self.image, parts), self.record], inputs, overwrite, ours)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        drafts_for(self.record).cleanup()
+
+    def finished(self, fingerprint: str) -> dict[str, Any] | None:
+        """The record of a run with this fingerprint, if its images are still as it wrote them."""
+        output = self._earlier.get("output", {})
+        if output.get("fingerprint") != fingerprint:
+            return None
+        paths = {self.folder / name: digest for name, digest in output["sha256"].items()}
+        return (
+            self._earlier if all(p.exists() and _digest(p) == digest for p, digest in paths.items()) else None
+        )
+
+    def write(
+        self,
+        writers: Mapping[str, Writer],
+        record: dict[str, Any],
+        fingerprint: str | None,
+        preview: Writer | None,
+    ) -> None:
+        """The record lands first. It claims the names, and its hashes show whether the images followed."""
+        paths = [self.image(part) for part in writers]
+        earlier = self._earlier.get("output", {}).get("written", [])
+        pictures = [preview_of(self.folder, self.name)] if preview else []
+        with atomic(self.record, *pictures, *paths) as (text, *drafts):
+            if preview:
+                preview(drafts.pop(0))
+            for write, draft in zip(writers.values(), drafts, strict=True):
+                write(draft)
+            output = {
+                "image": paths[0].name,
+                "written": sorted({*earlier, self.record.name, *(path.name for path in paths)}),
+                "input_path_sha256": self.origin,
+                "fingerprint": fingerprint,
+                "sha256": {draft.name: _digest(draft) for draft in drafts},
+            }
             text.write_text(json.dumps(record | {"output": output}, indent=2, default=str) + "\n", "utf-8")
 
-    def _earlier_files(self) -> list[str]:
-        try:
-            output = json.loads(self.record.read_bytes())["output"]
-            return (
-                list(output["written"])
-                if self._origin and output["input_path_sha256"] == self._origin
-                else []
-            )
-        except (OSError, ValueError, LookupError, TypeError):
-            return []
+    @cached_property
+    def _earlier(self) -> dict[str, Any]:
+        record = read_record(self.record)
+        return (
+            record if self.origin and record and record["output"]["input_path_sha256"] == self.origin else {}
+        )
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Empty unless the file is one of our records."""
+    try:
+        record = json.loads(path.read_bytes())
+        return record if record["output"].keys() >= {"written", "input_path_sha256"} else {}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for file in files_of(path):
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()

@@ -15,7 +15,7 @@ from ddfire_med.io.stored import Stored, open_arrays
 
 Source = str | PathLike[str] | np.ndarray | Tensor
 
-_DATA = ("mask", "maps", "trajectory", "geometry", "flats", "darks")
+FILES = ("mask", "maps", "trajectory", "geometry", "flats", "darks")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,13 +34,7 @@ class Hints:
     centre: float | None = None
 
     def described(self) -> dict[str, Any]:
-        """The hints that were given, for a record: files by name, and data in memory as 'given'."""
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        return given | {
-            name: Path(given[name]).name if isinstance(given[name], str | PathLike) else "given"
-            for name in given
-            if name in _DATA
-        }
+        return described(vars(self))
 
     def allow(self, kind: str, *names: str) -> None:
         if unused := [name for name, value in vars(self).items() if value is not None and name not in names]:
@@ -49,6 +43,16 @@ class Hints:
     @property
     def axis_names(self) -> Sequence[str] | None:
         return self.axes.replace(",", " ").lower().split() if isinstance(self.axes, str) else self.axes
+
+
+def described(hints: Mapping[str, Any]) -> dict[str, Any]:
+    """The hints that were given, for a record: files by name, and data in memory as 'given'."""
+    given = {name: value for name, value in hints.items() if value is not None}
+    return given | {
+        name: Path(given[name]).name if isinstance(given[name], str | PathLike) else "given"
+        for name in given
+        if name in FILES
+    }
 
 
 def path_of(source: Source) -> Path | None:

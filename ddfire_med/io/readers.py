@@ -1,20 +1,26 @@
 """Opens raw data. A file is recognised by its content and not by its suffix."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from struct import error as StructError
-from zlib import error as ZipError
 
-from ddfire_med.errors import InputError
+from ddfire_med.errors import InputError, reading
 from ddfire_med.io.ct.opening import open_sinogram
 from ddfire_med.io.ct.sinogram import Sinogram
+from ddfire_med.io.ct.tiff import is_tiff
 from ddfire_med.io.hints import Hints, Source, path_of
-from ddfire_med.io.images import is_image
+from ddfire_med.io.images.opening import is_image
 from ddfire_med.io.mri.kspace import KSpace
 from ddfire_med.io.mri.opening import open_kspace
+from ddfire_med.io.mri.twix import is_twix
+from ddfire_med.io.stored import kind_of, open_arrays
 
 Scan = KSpace | Sinogram
+
+_COMPANION = re.compile(r"\.hdr$|(^|[._-])(traj|mask|maps|sens|reference|flats?|darks?)\.\w+$")
+_USUAL_SUFFIXES = (".h5", ".hdf5", ".nx", ".nxs", ".mrd", ".cfl", ".npy", ".mat")  # damaged or not
+NOT_RAW = "not raw data; restore improves DICOM and NIfTI images, and simulate makes raw data from them"
 
 
 @contextmanager
@@ -28,35 +34,25 @@ def open_scan(source: Source, hints: Hints, check: bool = True) -> Iterator[Scan
         yield scan
 
 
-@contextmanager
-def reading() -> Iterator[None]:
-    """Turns what libraries raise for a damaged file into an `InputError`."""
-    try:
-        yield
-    except InputError:
-        raise
-    except FileNotFoundError as error:
-        raise InputError(f"no such file: {Path(error.filename or '').name}") from error
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-        StructError,
-        ZipError,
-    ) as error:
-        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
-
-
 def _open(source: Source, hints: Hints, files: ExitStack) -> Scan:
     if (sinogram := open_sinogram(source, hints, files)) is not None:
         return sinogram
-    if (path := path_of(source)) and is_image(path):
-        raise InputError("an image or a folder, not raw data; simulate makes raw data from an image")
+    if (path := path_of(source)) and (path.is_dir() or is_image(path)):
+        raise InputError(f"{'a folder of other things' if path.is_dir() else 'an image'}, {NOT_RAW}")
     if (kspace := open_kspace(source, hints, files)) is None:
         raise InputError(
             "neither ISMRMRD, fastMRI, twix, BART, Data Exchange, NXtomo, TIFF, .npy, MATLAB nor HDF5 raw data"
         )
     return kspace
+
+
+def is_raw(path: Path) -> bool:
+    """Whether a file that was met in a folder is a scan, and not something else or a scan's companion."""
+    if _COMPANION.search(path.name):
+        return False
+    if path.stat().st_size and (kind := kind_of(path)) != "npy":
+        return bool(kind) or is_twix(path) or is_tiff(path) or path.suffix in _USUAL_SUFFIXES
+    if path.suffix == ".npy" and not path.with_suffix(".geometry.json").exists():
+        with open_arrays(path) as arrays:
+            return arrays[""].dtype.kind == "c"
+    return path.suffix in _USUAL_SUFFIXES

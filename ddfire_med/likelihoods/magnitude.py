@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ddfire_med.errors import InputError
 from ddfire_med.likelihoods.base import Likelihood
+from ddfire_operators.batch import per_sample
 
 
 class Magnitude(Likelihood):
@@ -24,6 +25,10 @@ class Magnitude(Likelihood):
         length = torch.special.i1e(certainty) / torch.special.i0e(certainty)
         doubt = torch.where(certainty > 1e8, 1 / certainty, 1 - length**2)
         return y * mean.sgn() * length, y**2 * doubt / 2
+
+    def extrinsic(self, y: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """Always pooled, since a single magnitude often leaves more doubt than it found."""
+        return super().extrinsic(y, mean, per_sample(variance.flatten(1).mean(1), y))
 
     def approximate(self, y: Tensor, vague: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
         """The magnitudes with a phase of zero."""

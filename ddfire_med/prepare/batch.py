@@ -20,7 +20,7 @@ class Batch:
     """Their numbers in the scan."""
     problem: Problem
     to_image: Callable[[Tensor], Tensor]
-    """Turns the solver's result into (slices, rows, columns) in the scan's units."""
+    """Turns the solver's result into (slices, rows, columns) in the scan's units. Raw MRI gives a phase too."""
     noise_sigma: Tensor
     """The estimated noise of each sample, in the units of the data."""
     samples: list[int] | None = None
@@ -43,6 +43,8 @@ class Plan:
     """Whether the slices of a batch form a volume, which the prior should see from the side too."""
     findings: dict[str, Any] = field(default_factory=dict)
     """What was estimated for the whole scan, for its record."""
+    solver_options: dict[str, Any] = field(default_factory=dict)
+    """Options of `fire` that suit this scan better than its defaults."""
 
 
 def slices_that_fit(slice_bytes: int, device: torch.device, cpu_bytes: int) -> int:

@@ -40,6 +40,7 @@ class FIRE(Solver):
     quiet: float = option(0.25, "the share of the run, at its end, without renoising", 0, 1)
     momentum: float = option(0.35, "extrapolation in the quiet ending", 0, 1)
     flips: bool = option(True, "show the prior a differently flipped or transposed image in each call")
+    output: Literal["fitted", "denoised"] = option("fitted", "end with the data step, or just before it")
     glm: bool = option(
         True, "use the data's own likelihood, such as Poisson, and not a Gaussian in its place"
     )
@@ -95,7 +96,7 @@ class FIRE(Solver):
             before, after = RENOISING[self.renoise](problem, v, sigma, white, noise) if t else (0, 0)
             previous, xhat = xhat, data_step(problem, xbar, nu, self.cg_iterations, problem.y + t * before)
             r = xhat + t * after + (1 - t) * self.momentum * (xhat - previous)
-        return data_step(problem, xbar, nu, self.cg_iterations)
+        return xbar if self.output == "denoised" else data_step(problem, xbar, nu, self.cg_iterations)
 
     def _error_variance(self, problem: Problem, xbar: Tensor, v: Tensor, sigma: Tensor) -> Tensor:
         """`nu`: how far the data step may move each pixel from the denoiser's estimate."""

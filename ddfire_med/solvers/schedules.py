@@ -31,10 +31,11 @@ def sigma_range(problem: Problem, start: float) -> tuple[Tensor, Tensor]:
     """Where FIRE should start and stop for each sample. Noisy data leaves more for the last call to remove."""
     A = problem.operator
     unknowns = math.prod(A.image_shape) * (2 if A.dtype.is_complex else 1)
-    noise = (problem.noise_variance * unknowns / problem.trace).sqrt()  # of a pixel, given all the others
-    noise = noise.nan_to_num().clamp(max=2)
-    first = start * (4 * noise).clamp(min=1)
-    return first, (0.04 * noise.sqrt()).maximum(noise / 4).clamp(min=0.002).minimum(first)
+    # The noise of a pixel if all others were known, and that of the best measured pattern.
+    typical = (problem.noise_variance * unknowns / problem.trace).sqrt().nan_to_num()
+    least = (problem.noise_variance / problem.squared_norm).sqrt().clamp(max=2)
+    first = start * (4 * least).clamp(min=1)
+    return first, (0.04 * typical.sqrt()).clamp(0.002, 0.1).maximum(least / 4).minimum(first)
 
 
 def share_calls(sigmas: Sequence[float], delta: float, budget: int) -> tuple[list[int], float]:

@@ -4,6 +4,7 @@ from ddfire_operators.adapters import SigPyOperator
 from ddfire_operators.ct.geometry import ConeBeam, FanBeam, Geometry, ParallelBeam
 from ddfire_operators.ct.projector import Projector
 from ddfire_operators.generic import Composed, Diagonal, Matrix
+from ddfire_operators.images import Separable, Whitened
 from ddfire_operators.linear import LinearOperator, SpectralOperator, adjoint_error
 from ddfire_operators.mri.cartesian import MaskedFourier
 from ddfire_operators.mri.nonuniform import NonuniformFourier
@@ -23,7 +24,9 @@ __all__ = [
     "ParallelBeam",
     "Projector",
     "Sense",
+    "Separable",
     "SigPyOperator",
     "SpectralOperator",
+    "Whitened",
     "adjoint_error",
 ]

@@ -57,6 +57,9 @@ class Diagonal(SpectralOperator):
     def spectral(self, function: Map, x: Tensor) -> Tensor:
         return function(self.weights.abs() ** 2) * x
 
+    def direct_inverse(self, y: Tensor) -> Tensor:
+        return torch.where(self.weights != 0, y / self.weights, 0)
+
     def weighted(self, weights: Tensor) -> "Diagonal":
         return Diagonal(self.weights * weights)
 

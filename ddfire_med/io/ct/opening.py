@@ -23,7 +23,7 @@ _FIELDS = {"flats": ("flats", "flat"), "darks": ("darks", "dark")}
 def open_sinogram(source: Source, hints: Hints, files: ExitStack) -> Sinogram | None:
     """None for anything that is not CT."""
     path, geometry = path_of(source), hints.geometry
-    if path and geometry is None and (beside := _geometry_file(path)).exists():
+    if path and geometry is None and (beside := geometry_beside(path)).exists():
         geometry = beside
     keys = (
         {} if geometry is None else geometry if isinstance(geometry, Mapping) else read_keys(Path(geometry))
@@ -32,7 +32,7 @@ def open_sinogram(source: Source, hints: Hints, files: ExitStack) -> Sinogram | 
     found = _from_detector(path, hints, keys, files) if path else None
     if found is None and _is_sinogram(path, hints, geometry is not None, files):
         if path and geometry is None:
-            raise InputError(f"its geometry file {_geometry_file(path).name} is missing")
+            raise InputError(f"its geometry file {geometry_beside(path).name} is missing")
         found = _from_arrays(arrays_in(source, files), hints, keys)
     if found is None:
         return None
@@ -40,12 +40,13 @@ def open_sinogram(source: Source, hints: Hints, files: ExitStack) -> Sinogram | 
     hints.allow("CT", "geometry", "axes", "variable", "centre", *_FIELDS)
     for role, names in _FIELDS.items():
         if (given := getattr(hints, role)) is not None:
-            found = replace(found, **{role: fields(_frames(given, names, files), found.values)})
+            change: dict[str, Any] = {role: fields(_frames(given, names, files), found.values)}
+            found = replace(found, **change)
     name = "geometry" if geometry is None or isinstance(geometry, Mapping) else Path(geometry).name
     return describe(found, keys, name, hints.centre)
 
 
-def _geometry_file(path: Path) -> Path:
+def geometry_beside(path: Path) -> Path:
     path = path.resolve() if path.is_dir() else path
     return path.parent / f"{path.name if path.is_dir() else path.stem}.geometry.json"
 

@@ -34,9 +34,9 @@ def arrange(
 ) -> Stack:
     """In the order of `axes`, or else the `usual` one, unless only the other has one view for each angle."""
     if not axes and len(array.shape) == 3:
-        other, views = PROJECTIONS if usual == SINOGRAMS else SINOGRAMS, np.size(keys.get("angles_deg"))
+        other, views = PROJECTIONS if usual == SINOGRAMS else SINOGRAMS, np.size(keys.get("angles_deg", ()))
         swapped = array.shape[other.index("view")] == views != array.shape[usual.index("view")]
-        axes = other if swapped and "angles_deg" in keys else usual
+        axes = other if swapped else usual
     return Stack(array, axes or SINOGRAMS[1:])
 
 

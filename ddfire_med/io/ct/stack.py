@@ -55,7 +55,7 @@ class Stack:
 def fields(array: Stored, like: Stack) -> Stack:
     """Flats or darks for these projections: a stack in their order or frame by frame, or a single frame."""
     slices, _, detectors = like.shape
-    choices = {
+    choices: dict[int, list[Sequence[str]]] = {
         1: [["detector"]],
         2: [[name for name in like.axes if name != ("view" if slices > 1 else "slice")]],
         3: [like.axes, PROJECTIONS, SINOGRAMS],

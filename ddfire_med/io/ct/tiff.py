@@ -46,12 +46,23 @@ def by_role(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
+def is_scan(folder: Path) -> bool:
+    """Whether a folder's TIFF files are the frames of one scan, and not a scan each."""
+    if not (files := files_in(folder)):
+        fields = (each for each in folder.iterdir() if _ROLES["flats"].match(each.name.lower()))
+        return any(each.is_dir() and files_in(each) for each in fields)
+    if any(_ROLES["flats"].search(file.name.lower()) for file in files):
+        return True
+    with tifffile.TiffFile(files[0]) as file:
+        return len(files) > 1 and len(file.pages) == 1 and not files[0].with_suffix(".geometry.json").exists()
+
+
 class Pages:
     """The pages of some files as one array, (pages, rows, columns), or (rows, columns) if there is one."""
 
     def __init__(self, files: Sequence[Path]) -> None:
         self._pages: list[tuple[Path, int]] = []
-        kinds = {}
+        kinds: dict[tuple[tuple[int, ...], Any], Path] = {}
         for path in files:
             with tifffile.TiffFile(path) as file:
                 self._pages += [(path, index) for index in range(len(file.pages))]

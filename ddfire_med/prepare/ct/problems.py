@@ -50,12 +50,12 @@ def _blank_volume(scan: Sinogram) -> Volume:
     """In the geometry's own coordinates. Without a slice spacing, voxels are taken to be cubes."""
     image, mm = np.zeros((len(scan), *scan.image_size), np.float32), scan.geometry.pixel_mm
     if "lengths" in scan.unknown:
-        return Volume(image, "1/pixel")
+        return Volume(image, "1/pixel", modality="ct")
     depth = scan.slice_spacing_mm or mm
     affine = np.diag([mm, -mm, depth, 1])
     affine[:3, 3] = -np.diag(affine)[:3] * (np.array(image.shape[::-1]) - 1) / 2
     affine[2, 3] *= isinstance(scan.geometry, ConeBeam)
-    return Volume(image, "1/mm" if scan.water_mu_per_mm is None else "HU", (depth, mm, mm), affine)
+    return Volume(image, "1/mm" if scan.water_mu_per_mm is None else "HU", (depth, mm, mm), affine, "ct")
 
 
 def _batches(found: Survey, neighbours: bool, device: torch.device, size: int | None) -> Iterator[Batch]:
@@ -99,10 +99,10 @@ def _batch(found: Survey, rows: range, kept: range, common: float | None, device
         variance = noise_curve(y.flatten(0, -3)).view_as(y)
         weights = (variance + per_sample(error, y) ** 2).rsqrt_()
         problem = Problem(projector.weighted(weights * per_sample(unit, y)), weights * y, 1.0)
-    window = [centre(*sizes) for sizes in zip(grid.image_shape, scan.geometry.image_shape, strict=True)]
+    window: Any = [centre(*sizes) for sizes in zip(grid.image_shape, scan.geometry.image_shape, strict=True)]
 
     def to_image(x: Tensor) -> Tensor:
-        x = (1000 * (x - 1) if scan.water_mu_per_mm else x * per_sample(unit, x))[:, 0, *window]
+        x = (1000 * (x - 1) if scan.water_mu_per_mm else x * per_sample(unit, x))[:, 0][(..., *window)]
         return x[0] if cone else x[kept.start - rows.start :][: len(kept)]
 
     return Batch(

@@ -31,7 +31,7 @@ Fourier = MaskedFourier | NonuniformFourier
 
 def plan(scan: KSpace) -> Plan:
     shape = (len(scan.volumes), *scan.shape) if len(scan.volumes) > 1 else scan.shape
-    volume = Volume(np.zeros(shape, np.float32), "magnitude", scan.voxel_mm, scan.affine)
+    volume = Volume(np.zeros(shape, np.float32), "magnitude", scan.voxel_mm, scan.affine, "mri")
     return Plan(volume, partial(_batches, scan))
 
 
@@ -74,9 +74,10 @@ def prepare_planes(planes: list[Loaded], scan: KSpace, fourier: Fourier | None =
 
     def batch(chosen: Tensor, sense: CoilEncoding | None) -> Batch:
         def to_image(x: Tensor) -> Tensor:
-            """The root sum of squares that the real coils would give."""
+            """The root sum of squares that the real coils would give, with the phase of the image itself."""
             coils = _mix(basis.to_coils[chosen], sense.coil_images(x)) if sense else x
-            return (root_sum_of_squares(coils) * (basis.peak * scale)[chosen])[:, 0, rows, columns]
+            magnitude = root_sum_of_squares(coils) * (basis.peak * scale)[chosen]
+            return torch.polar(magnitude, x[:, :1].angle())[:, 0, rows, columns]
 
         problem = Problem(sense or fourier, kspace[chosen] / scale[chosen], noise_sigma[chosen])
         indices = [planes[index].index for index in chosen.tolist()]

@@ -1,0 +1,37 @@
+"""What became of a case."""
+
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, Literal, Self
+
+Status = Literal["failed", "doubtful", "done", "passed over"]
+
+DOUBTFUL_RESIDUAL = 2.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    status: Status
+    note: str = ""
+    image: str = ""
+    shape: str = ""
+    unit: str = ""
+    residual: float | None = None
+    seconds: float | None = None
+    earlier: bool = False
+    """Whether an earlier run had finished it."""
+
+    @classmethod
+    def of(cls, name: str, image: str, record: dict[str, Any], earlier: bool = False) -> Self:
+        """A result is doubtful if a solver with a prior could not explain the data of some slice."""
+        residuals = [value for value in record["data_residual"] if value] or [0]
+        bad = sum(value > DOUBTFUL_RESIDUAL for value in residuals) if record["prior"] else 0
+        note = f"the model does not explain the data of {bad} of {len(residuals)} slices" if bad else ""
+        shape = " x ".join(map(str, record["shape"]))
+        figures = (record["unit"], round(median(residuals), 2), record["seconds"])
+        return cls(name, "doubtful" if bad else "done", note, image, shape, *figures, earlier)
+
+    def urgency(self) -> tuple[int, float]:
+        """Sorts what needs a look first."""
+        return ("doubtful", "failed", "done", "passed over").index(self.status), -(self.residual or 0)

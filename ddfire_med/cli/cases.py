@@ -1,0 +1,75 @@
+"""What `reconstruct` and `restore` share: their flags, and running and reporting a batch."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ddfire_med.cli import solver_flags
+from ddfire_med.cli.messages import printable
+
+if TYPE_CHECKING:
+    from ddfire_med.batch.cases import Entry
+    from ddfire_med.batch.outcome import Outcome
+    from ddfire_med.io.hints import Hints
+    from ddfire_med.io.images.scan import Restoration
+
+
+def add_command(
+    commands: Any, name: str, summary: str, inputs: str, arguments: Sequence[str] | None
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help=f"{inputs}; folders of them; or a data list")
+    add("--out", required=True, type=Path, metavar="DIR", help="receives images, their records, and a report")
+    add("--format", choices=["nifti", "dicom", "npy"], help="default: dicom for DICOM, and otherwise nifti")
+    add("--study", type=Path, metavar="DICOM", help="file a DICOM result under this one's patient and study")
+    add("--prior", metavar="NAME|PATH", help="default: the bundled prior for the modality")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--device", default="auto", help="auto (CUDA if there is one), cpu, cuda or cuda:N")
+    add("--batch-size", type=int, metavar="N", help="slices solved together; default: what suits the device")
+    add("--overwrite", action="store_true", help="replace files that are not results of the same input")
+    add("--redo", action="store_true", help="solve again what an earlier run finished")
+    add("--no-progress", action="store_false", dest="progress", help="show no progress bar")
+    solver_flags.add_to(parser, arguments)
+    return parser
+
+
+def run(parsed: argparse.Namespace, how: "Hints | Restoration") -> int:
+    from tqdm.auto import tqdm
+
+    from ddfire_med.batch import runner
+    from ddfire_med.batch.cases import gather
+    from ddfire_med.batch.team import local_device
+    from ddfire_med.pipeline import take
+    from ddfire_med.settings import Settings
+
+    chosen = take(Settings, vars(parsed) | {"device": local_device(parsed.device)})
+    settings = Settings(**chosen, options=solver_flags.options(parsed))
+    failures, stdout = [], sys.stdout  # a reader may redirect it, from its own thread
+
+    def tell(entry: "Entry", outcome: "Outcome") -> None:
+        if outcome.image:
+            tqdm.write(printable(parsed.out / outcome.image), stdout)
+        if outcome.note:
+            tqdm.write(printable(f"ddfire-med: {entry.case.title}: {outcome.note}"), sys.stderr)
+        failures.extend([outcome] * (outcome.status == "failed"))
+
+    entries = gather(parsed.inputs, parsed.out, how, parsed.study)
+    outcomes = runner.run(entries, parsed.out, settings, tell, parsed.redo, parsed.progress) or []
+    if len(outcomes) > 1:
+        print(_table(outcomes), file=sys.stderr)
+    return int(bool(failures) or (bool(outcomes) and not any(outcome.image for outcome in outcomes)))
+
+
+def _table(outcomes: Sequence["Outcome"]) -> str:
+    """Most urgent last, where it stays on the screen."""
+    width = min(max(len(outcome.name) for outcome in outcomes), 60)
+    lines = [f"{'case':<{width + 2}}{'status':<18}{'residual':>8}{'seconds':>9}"]
+    for each in sorted(outcomes, key=lambda outcome: outcome.urgency(), reverse=True):
+        figures = f"{each.residual:8.2f}{each.seconds:9.1f}" if each.image else ""
+        lines.append(f"{each.name:<{width}}  {each.status + ' earlier' * each.earlier:<18}{figures}".rstrip())
+    counts = Counter(outcome.status for outcome in outcomes)
+    return "\n".join(map(printable, [*lines, ", ".join(f"{n} {status}" for status, n in counts.items())]))

@@ -1,0 +1,1 @@
+"""Finished images: NIfTI and DICOM, in and out."""

@@ -1,0 +1,75 @@
+"""How a case is solved and written, whatever it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ddfire_med.errors import InputError
+from ddfire_med.io.formats import SUFFIXES
+from ddfire_med.priors import Prior, load_prior
+from ddfire_med.solvers import Solver, make_solver
+
+FilePath = str | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """`docs/usage.md` describes each. Making one finds every fault in them, before any file is opened."""
+
+    solver: str | Solver = "fire"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    prior: FilePath | Prior | None = None
+    seed: int = 0
+    device: str | torch.device = "auto"
+    batch_size: int | None = None
+    format: str | None = None
+    phase: bool = False
+    overwrite: bool = False
+    _priors: dict[FilePath, Prior] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.options and not isinstance(self.solver, str):
+            raise InputError(
+                f"{', '.join(self.options)}: give options to the solver itself, or give the solver by name"
+            )
+        if self.seed < 0 or (self.batch_size is not None and self.batch_size < 1):
+            raise InputError("the seed must be 0 or more, and the batch size 1 or more")
+        if self.format not in (None, *SUFFIXES):
+            raise InputError(f"format must be one of {', '.join(SUFFIXES)}, not {self.format!r}")
+        choose_device(self.device)
+        self.make_solver()
+
+    def make_solver(self, suggested: Mapping[str, Any] | None = None) -> Solver:
+        """`suggested` options suit a case better than the defaults of `fire`. The user's own come first."""
+        if not isinstance(self.solver, str):
+            return self.solver
+        plain = self.solver == "fire" and not self.options.keys() & {"preset", "sigma_start", "sigma_end"}
+        return make_solver(self.solver, **{**(suggested or {} if plain else {}), **self.options})
+
+    def prior_for(self, modality: str) -> Prior | None:
+        if not self.make_solver().network_calls:
+            return None
+        if callable(source := modality if self.prior is None else self.prior):
+            return source
+        if source not in self._priors:
+            self._priors[source] = load_prior(source, choose_device(self.device))
+        return self._priors[source]
+
+    @property
+    def prior_file(self) -> list[Path]:
+        return [Path(self.prior)] if isinstance(self.prior, str | PathLike) else []
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """`auto` is CUDA where there is one, and otherwise the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    known = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+    known += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if str(name) not in known:
+        raise InputError(f"the device {str(name)!r} is not available; there is: auto, {', '.join(known)}")
+    return torch.device(name)
