@@ -3,7 +3,7 @@
 The network's own time is the same number of plain eager calls, channels-last, in float32 on a CPU and
 under float16 autocast on a GPU, at the batch size that suits it best. The network is the plain version
 in ../shared/priors where that exists, and otherwise the package's own, which is a little faster.
-Without files, it simulates a small and a large scan of each modality.
+Without files, it simulates a small and a large scan of each modality, and images to denoise.
 """
 
 import argparse
@@ -16,18 +16,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import h5py
+import nibabel
 import numpy as np
 import torch
 from skimage.data import shepp_logan_phantom
 from skimage.transform import resize
 
-from ddfire_med import load_prior, reconstruct
+from ddfire_med import load_prior, reconstruct, restore
 from ddfire_med.evaluation import sampling, simulate
 from ddfire_med.io.ct.geometry import GeometryFile
-from ddfire_med.pipeline import choose_device
+from ddfire_med.settings import choose_device
 
 PLAIN = Path(__file__).resolve().parents[2] / "shared/priors/network.py"
 
@@ -58,6 +60,14 @@ def simulated(folder: Path, slices: int) -> Iterator[Path]:
             np.save(path, simulate.photon_counts(integrals, 1e5))
             path.with_suffix(".geometry.json").write_text(json.dumps(keys))
             yield path
+    for name, side, values in (("mri", 256, abs), ("ct", 512, lambda x: 3000 * x.real - 1000)):
+        noise = np.random.default_rng(0).normal(0, 0.01, (side, side, slices, 2)) @ [1, 1j]
+        image = values(resize(shepp_logan_phantom(), (side, side))[..., None] + noise).astype("f4")
+        nibabel.save(nibabel.Nifti1Image(image, np.eye(4)), path := folder / f"{name}-{side}x{side}.nii.gz")
+        path.with_name(path.name.replace(".nii.gz", ".json")).write_text(
+            json.dumps({"Modality": name[:2].upper()})
+        )
+        yield path
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
@@ -93,12 +103,15 @@ def network_seconds(modality: str, shape: list[int], calls: int, device: torch.d
 
 
 def report(path: Path, folder: Path, device: torch.device) -> str:
-    reconstruct(path, nfe=3, device=device, progress=False)  # compiles the kernels
-    record = reconstruct(path, folder, device=device, progress=False).record
+    is_image = path.name.endswith(".nii.gz")
+    solve = partial(restore, task="denoise") if is_image else reconstruct
+    verb = ["restore", "--task", "denoise"] if is_image else ["reconstruct"]
+    solve(path, nfe=3, device=device, progress=False)  # compiles the kernels
+    record = solve(path, folder, device=device, progress=False).record
     network = network_seconds(
         record["modality"], record["shape"], record["solver"]["settings"]["nfe"], device
     )
-    command = [sys.executable, "-m", "ddfire_med", "reconstruct", path, "--out", folder, "--no-progress"]
+    command = [sys.executable, "-m", "ddfire_med", *verb, path, "--out", folder, "--no-progress"]
     started = time.perf_counter()
     printed = subprocess.check_output([sys.executable, "-c", MEASURED, *command, "--device", str(device)])
     inside = record["seconds"]

@@ -17,7 +17,7 @@ from ddfire_med.solvers import Noise, Solver
 
 
 class Preview(NamedTuple):
-    """One plane. The residual is the misfit to the data, brought back to the image by the classical method."""
+    """One plane. The residual is the data's misfit, brought back to the image by the classical method."""
 
     classical: np.ndarray
     ours: np.ndarray

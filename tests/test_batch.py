@@ -121,11 +121,11 @@ def study(tmp_path):
 def die_at_step(arguments, steps):
     """SIGKILL at the given change to the file system, or sooner at a random time."""
 
-    def hook(event, _):
+    def hook(event, details):
         nonlocal steps
-        if event in ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir") and arguments[-1] in str(_[0]):
-            if (steps := steps - 1) == 0:
-                os.kill(os.getpid(), signal.SIGKILL)
+        touches = event in ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir")
+        if touches and arguments[-1] in str(details[0]) and (steps := steps - 1) == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(hook)
     torch.set_num_threads(1)
@@ -159,7 +159,8 @@ def test_a_run_killed_twenty_times_ends_as_an_uninterrupted_one(study, tmp_path)
 def test_a_full_disk_loses_nothing(study, tmp_path, capsys):
     import resource
 
-    assert main([*study, str(out := tmp_path / "out")]) == 0
+    out = tmp_path / "out"
+    assert main([*study, str(out)]) == 0
     before, limits = images(out), resource.getrlimit(resource.RLIMIT_FSIZE)
     records = {path: path.read_bytes() for path in out.glob("*.json")}
     resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
@@ -217,8 +218,9 @@ def test_reading_and_writing_overlap_with_solving(tmp_path, monkeypatch):
 
     events = []
     for kind, stage in ((Case, "open"), (OpenCase, "solve"), (OpenCase, "write")):
+        original = getattr(kind, stage)
 
-        def slow(*arguments, stage=stage, inner=getattr(kind, stage), **options):
+        def slow(*arguments, stage=stage, inner=original, **options):
             events.append((stage, 1))
             time.sleep(0.15)
             events.append((stage, -1))
@@ -234,9 +236,10 @@ def test_hostile_names_stay_text_and_doubtful_cases_come_first(tmp_path, capsys)
     for name in names:
         sinogram(tmp_path / f"in/{name}.npy")
     moved = scans.counts(scans.geometry(views=60))
-    moved[:, 20:40] = np.roll(moved[:, 20:40], 5, axis=2)
+    moved[:, 20:40] = np.roll(moved[:, 20:40], 7, axis=2)
     scans.write_sinogram(tmp_path / "in/z moved.npy", moved, scans.geometry(views=60))
-    assert run("reconstruct", tmp_path / "in", "--out", out := tmp_path / "out", "--nfe", 10) == 0
+    out = tmp_path / "out"
+    assert run("reconstruct", tmp_path / "in", "--out", out, "--nfe", 10) == 0
     printed = capsys.readouterr()
     assert "\x1b[2J" not in printed.out + printed.err
     assert "z moved.npy: the model does not explain" in printed.err

@@ -143,7 +143,10 @@ FAN = {"beam": "fan", "source_to_axis_mm": 500, "source_to_detector_mm": 600}
         (180, 360, FAN),
         (120, 220, FAN),
         (30, 360, FAN),
-    (180, 180, {"detectors": 66}), (180, 360, {"detectors": 66}), (180, 180, {"incident_counts": 2000})],
+        (180, 180, {"detectors": 66}),
+        (180, 360, {"detectors": 66}),
+        (180, 180, {"incident_counts": 2000}),
+    ],
     ids=str,
 )
 def test_the_centre_is_found_in_any_scan(views, arc, changes, shift):
@@ -187,7 +190,6 @@ def test_stripes_are_removed_but_not_an_objects_own_rings():
     stripes = np.random.default_rng(0).normal(0, 0.01, 256)
     alone = reconstruct(scans.chords(keys) + stripes, geometry=keys, solver="fbp").image
     rings = alone - reconstruct(scans.chords(keys), geometry=keys, solver="fbp").image
-
 
     untreated = Projector(GeometryFile(**keys).geometry()).direct_inverse(
         torch.tensor(stripes).float().expand(1, 1, 180, -1)

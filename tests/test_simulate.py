@@ -2,6 +2,7 @@
 
 import nibabel
 import numpy as np
+import pictures
 import pydicom
 import pytest
 import raw
@@ -58,6 +59,20 @@ def test_a_dicom_series_is_ordered_by_position_and_leaks_nothing(tmp_path):
     dataset.EchoTime = 99
     dataset.save_as(folder / "second echo")
     assert run("simulate", folder, "--out", tmp_path, "--overwrite") == 1
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--beam", "fan", "--arc", 220], ["--beam", "cone", "--image-size", 32]]
+)
+def test_simulated_ct_reconstructs_to_its_reference(flags, tmp_path):
+    series = pictures.write_series(tmp_path / "ct", 1000 * pictures.anatomy() - 1000)
+    assert run("simulate", series, "--out", tmp_path, *flags) == 0
+    reference, result = np.load(tmp_path / "ct.reference.npy"), reconstruct(tmp_path / "ct.npy")
+    assert (result.unit, result.voxel_mm[0]) == ("HU", pytest.approx(3))
+    assert gap(result.image + 1000, reference + 1000) < 0.1
+    mass = (reference / 1000 + 1).sum() * np.prod(result.voxel_mm[1:])
+    assert mass == pytest.approx(pictures.anatomy().sum() * np.prod(pictures.SPACING), rel=0.02)
+    assert run("simulate", series, "--out", tmp_path, "--views", 9, "--coils", 2) == 1
 
 
 def test_a_fully_sampled_scan_is_undersampled_once(tmp_path, capsys):

@@ -65,7 +65,9 @@ def test_neighbours_leave_fewer_stripes_from_the_side(batch_size, device):
         for more in ({}, {"slice_spacing_mm": 4})
     )
     water = binary_erosion(truth == 0, border_value=1)
-    pairs = zip(water[1:] & water[:-1], *(np.diff(each.image, axis=0) for each in (alone, coupled)), strict=True)
+    pairs = zip(
+        water[1:] & water[:-1], *(np.diff(each.image, axis=0) for each in (alone, coupled)), strict=True
+    )
     steps = np.array([[before[both].std(), after[both].std()] for both, before, after in pairs])
     assert steps[:, 1].mean() < 0.8 * steps[:, 0].mean()
     assert steps[:, 1].max() < steps[:, 0].max()  # slabs leave no seam

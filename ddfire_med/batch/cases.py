@@ -41,16 +41,14 @@ def gather(inputs: Sequence[Path], out: Path, how: Hints | Restoration, study: P
                 identity = (tuple(path.resolve() for path in case.inputs), each.words[-1], repr(own))
                 found.setdefault(identity, (each, Entry(case, len(members) == 1)))
     if study and len(found) > 1:
-        raise InputError(
-            "--study would file several inputs under one patient; give each its own in a data list"
-        )
+        raise InputError("--study would file several inputs under one patient; use a data list")
     names = _names([each for each, _ in found.values()])
     pairs = zip(found.values(), names, strict=True)
     return [replace(entry, case=replace(entry.case, name=name)) for (_, entry), name in pairs]
 
 
 def _data_list(path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """MONAI's form: a list, or sections that are lists, of paths or of mappings with an `image` or a `scan`."""
+    """MONAI's form: a list, or sections that are lists, of paths or of mappings with `image` or `scan`."""
     with naming(path), reading():
         content = json.loads(path.read_bytes())
         sections = content.values() if isinstance(content, dict) else [content]

@@ -32,7 +32,7 @@ def input_files(case: Case) -> list[Path]:
 
 
 def fingerprint(case: Case, settings: Settings, format: str) -> str:
-    """A file counts as changed if its size or either of its times has. The device and the batch do not count."""
+    """A file has changed if its size or either of its times has. Device and batch size do not count."""
     files = [*input_files(case), *filter(Path.is_file, settings.prior_file)]
     stamps = [
         (file.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 Status = Literal["failed", "doubtful", "done", "passed over"]
 
-DOUBTFUL_RESIDUAL = 2.0
+DOUBTFUL_RESIDUAL = 1.4
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The picture that the report shows of a case. It is kept with the result, for the report of a resumed run."""
+"""The picture that the report shows of a case. It is kept with the result, for later reports."""
 
 from pathlib import Path
 

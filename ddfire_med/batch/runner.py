@@ -28,7 +28,7 @@ Listener = Callable[[Entry, Outcome], object]
 def run(
     entries: Sequence[Entry], out: Path, settings: Settings, listener: Listener, redo: bool, progress: bool
 ) -> list[Outcome] | None:
-    """Tells `listener` of each of this process's cases. The process that ends the last one gets all outcomes."""
+    """Tells `listener` of this process's cases. The process that ends the last one gets all outcomes."""
     sizes = [1 + sum(file.stat().st_size for file in input_files(entry.case)) for entry in entries]
     job = hashlib.sha256(
         repr([out.name, *((entry.case.title, entry.case.name) for entry in entries)]).encode()

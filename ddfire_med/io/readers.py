@@ -41,7 +41,7 @@ def _open(source: Source, hints: Hints, files: ExitStack) -> Scan:
         raise InputError(f"{'a folder of other things' if path.is_dir() else 'an image'}, {NOT_RAW}")
     if (kspace := open_kspace(source, hints, files)) is None:
         raise InputError(
-            "neither ISMRMRD, fastMRI, twix, BART, Data Exchange, NXtomo, TIFF, .npy, MATLAB nor HDF5 raw data"
+            "neither ISMRMRD, fastMRI, twix, BART, Data Exchange, NXtomo, TIFF, .npy, MATLAB nor HDF5 data"
         )
     return kspace
 

@@ -15,7 +15,7 @@ _CHUNK = 2**15  # elements at a time, which keeps a CPU's temporaries in its cac
 
 
 class Likelihood:
-    """`p(y | z)`, the same for every element. A subclass defines `log_density`, or `moments` in closed form."""
+    """`p(y | z)`, the same for every element. A subclass defines `log_density`, or else `moments`."""
 
     pooled: ClassVar[bool] = True
     """Whether a sample's measurements share one variance where their belief does, as in the paper."""

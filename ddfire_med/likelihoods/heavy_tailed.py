@@ -14,7 +14,7 @@ from ddfire_operators.batch import per_sample
 
 @dataclass(frozen=True)
 class StudentT(Likelihood):
-    """`y = z + scale * t`, for Student's t with `freedom` degrees: 1 is Cauchy noise, and many are Gaussian."""
+    """`y = z + scale * t`, for Student's t with `freedom` degrees: 1 gives Cauchy noise."""
 
     pooled: ClassVar[bool] = False
     scale: float
@@ -28,7 +28,7 @@ class StudentT(Likelihood):
         return ((y - z) / self.scale).square_().div_(self.freedom).log1p_().mul_(-(self.freedom + 1) / 2)
 
     def approximate(self, y: Tensor, vague: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-        """The values with the wildest hundredth clipped, and the variance that carries as much information."""
+        """The values with the wildest hundredth clipped, and the variance that says as much."""
         ordered, wild = y.flatten(1).sort(1).values, y[0].numel() // 200
         low, high = per_sample(ordered[:, wild], y), per_sample(ordered[:, -1 - wild], y)
         variance = self.scale**2 * (self.freedom + 3) / (self.freedom + 1)

@@ -79,7 +79,7 @@ class PoissonEmission(Likelihood):
         return (y - self.background) / self.gain, neighbourly_mean(y).clamp(min=0.5) / self.gain**2
 
     def _guarded(self, gain: Tensor, shift: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-        """Fisher's expected gain. The actual one is larger for larger counts, which would darken the image."""
+        """Fisher's expected gain. The actual one grows with the count, which would darken the image."""
         spread = self.gain**2 * variance
         return spread / (spread + (self.gain * mean + self.background).maximum(spread.sqrt()))
 

@@ -1,6 +1,6 @@
 """The mean and variance of a Gaussian belief times any likelihood, from its log-density alone.
 
-The likelihood may be thousands of times narrower than the belief, or far outside it, so no fixed rule will do.
+The likelihood may be thousands of times narrower than the belief, or far outside it, so no fixed rule does.
 Positions are in standard deviations from the belief's mean, as (nodes, elements).
 """
 
@@ -67,7 +67,7 @@ def _searched(log_posterior: Posterior, zero: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _extent(log_posterior: Posterior, zero: Tensor) -> tuple[Tensor, Tensor]:
-    """The interval that holds the mass. It grows while mass reaches an end, and shrinks while little is used."""
+    """The interval that holds the mass. It grows while mass reaches an end, and shrinks if mostly empty."""
     low, high = zero - 8, zero + 8
     for _ in range(40):
         values, cell = log_posterior(_grid(low, high)), (high - low) / _GRID

@@ -20,11 +20,11 @@ class Batch:
     """Their numbers in the scan."""
     problem: Problem
     to_image: Callable[[Tensor], Tensor]
-    """Turns the solver's result into (slices, rows, columns) in the scan's units. Raw MRI gives a phase too."""
+    """Turns the solver's result into (slices, rows, columns) in the scan's units. Raw MRI's is complex."""
     noise_sigma: Tensor
     """The estimated noise of each sample, in the units of the data."""
     samples: list[int] | None = None
-    """The numbers of the problem's samples, if they are not the slices: a slab with its margins, or a cone."""
+    """The numbers of the problem's samples, if they are not the slices: a slab and its margins, or a cone."""
 
     def by_slice(self, values: Tensor) -> np.ndarray:
         """A figure for each slice, from one for each sample."""

@@ -70,7 +70,7 @@ def _ct(scan: Sinogram) -> dict[str, str]:
         "slices": "neighbours, solved together" if plan.neighbours else "independent",
         "sampling": f"{type(geometry).__name__.removesuffix('Beam').lower()} beam, "
         f"{len(geometry.angles_deg)} views over {found['arc_deg']:g} degrees, {geometry.detectors} detectors",
-        "axis": f"at detector {found['centre']:g}, {'from the data' if 'centre' in scan.unknown else 'as given'}",
+        "axis": f"at detector {found['centre']:g}, {'estimated' if 'centre' in scan.unknown else 'as given'}",
         "values": values,
     }
 

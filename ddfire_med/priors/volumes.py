@@ -10,7 +10,7 @@ SIDE_SIGMA = 0.75  # from the side, thick slices look rougher than the prior exp
 
 
 class Slicewise:
-    """Shows a 2D prior the slices of a volume, which is a batch of them or (1, channel, slices, rows, columns).
+    """Shows a 2D prior the slices of a volume: a batch of them, or (1, channel, slices, rows, columns).
 
     With `coupled`, every third call sees the volume from the side instead. That ties neighbouring slices
     together and costs nothing more. `Flipping`, around this, turns coronal views into sagittal ones.

@@ -28,7 +28,7 @@ def decay(first: float | Tensor, last: float | Tensor, calls: int) -> Any:
 
 
 def sigma_range(problem: Problem, start: float) -> tuple[Tensor, Tensor]:
-    """Where FIRE should start and stop for each sample. Noisy data leaves more for the last call to remove."""
+    """Where FIRE should start and stop for each sample. Noisy data leaves more for the last call."""
     A = problem.operator
     unknowns = math.prod(A.image_shape) * (2 if A.dtype.is_complex else 1)
     # The noise of a pixel if all others were known, and that of the best measured pattern.

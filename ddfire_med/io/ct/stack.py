@@ -14,7 +14,7 @@ _BLOCK = 2**26  # values read at a time from a file that stores whole projection
 
 @dataclass(eq=False)
 class Stack:
-    """An array with the named `axes`, read as (slices, views, detectors). `frames` picks some of its views."""
+    """An array with the named `axes`, read as (slices, views, detectors). `frames` picks some views."""
 
     array: Stored
     axes: Sequence[str]

@@ -1,4 +1,4 @@
-"""What a derived DICOM image inherits. Only listed attributes are copied, so nothing stale can slip through."""
+"""What a derived DICOM image inherits. Only listed attributes are copied, so nothing stale gets in."""
 
 from copy import deepcopy
 

@@ -1,5 +1,6 @@
-"""Classic, enhanced and mosaic DICOM files as one thing: frames that each have a header like a classic file's."""
+"""Classic, enhanced and mosaic DICOM files as one thing: frames, each with a classic file's header."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +51,7 @@ class Frame:
 
 
 def is_dicom(path: Path) -> bool:
-    """By its preamble or, for old files without one, by a first element of group 2 or 8 with a sane length."""
+    """By its preamble or, for old files without one, by a short first element of group 2 or 8."""
     with path.open("rb") as file:
         start = file.read(132)
     bare = start[:4] in (b"\2\0\0\0", b"\x08\0\0\0", b"\x08\0\5\0", b"\x08\0\x08\0") and start[7:8] == b"\0"
@@ -87,7 +88,8 @@ def _plain_copy(file: Dataset) -> Dataset:
 
 def _mosaic(path: Path, file: Dataset) -> Iterator[Frame]:
     """Siemens tiles a whole volume into one picture, whose position is that of the picture's corner."""
-    from nibabel.nicom import csareader
+    with warnings.catch_warnings(action="ignore"):  # about other parts of that package
+        from nibabel.nicom import csareader
 
     private = csareader.get_csa_header(file)
     count, normal = (

@@ -94,9 +94,9 @@ def open_image(source: Source | Stack, wanted: Restoration) -> ImageScan:
     if format != "DICOM":
         _require_anatomy(volume, sidecar(path) if path else {})
     modality = _modality(volume, wanted.modality)
-    volume = replace(
-        volume, modality=modality, unit="HU" if _is_hounsfield(volume, modality) else volume.unit
-    )
+    volume = replace(volume, modality=modality)
+    if modality == "ct" and (volume.unit == "HU" or _has_air(volume)):
+        volume = replace(volume, unit="HU", padding=_padding(volume))
 
     thick, factors = slice_axis(volume), np.ones(3, int)
     if wanted.task == "superresolve":
@@ -155,8 +155,11 @@ def _modality(volume: Volume, given: str | None) -> str:
     return modality
 
 
-def _is_hounsfield(volume: Volume, modality: str) -> bool:
-    return modality == "ct" and (volume.unit == "HU" or _has_air(volume))
+def _padding(volume: Volume) -> float | None:
+    """Converters drop or garble the declared value. One that is common and far below air is padding too."""
+    values = _sample(volume)
+    undeclared = values.min() < -1100 and (values == values.min()).mean() > 0.005
+    return float(values.min()) if undeclared and volume.padding is None else volume.padding
 
 
 def _holes(mask: Source | None, volume: Volume) -> np.ndarray:

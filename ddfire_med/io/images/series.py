@@ -1,4 +1,4 @@
-"""Splits DICOM files into stacks. One series may hold several: echoes, magnitude and phase, or orientations."""
+"""Splits DICOM files into stacks. A series may hold several: echoes, phase images or orientations."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence

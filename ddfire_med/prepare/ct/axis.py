@@ -62,7 +62,7 @@ def _smooth(integrals: np.ndarray) -> np.ndarray:
 
 
 def _best_mirror(smooth: np.ndarray, geometry: Geometry) -> tuple[float, float]:
-    """The centre about which opposite rays agree best, and their mismatch. It is infinite if there are none."""
+    """The centre about which opposite rays agree best, and their mismatch: infinite if there are none."""
     detectors = geometry.detectors
     low, high, step = 0.04 * detectors, 0.96 * detectors - 1, max(detectors // 128, 1)
     if detectors < 16:
@@ -79,7 +79,7 @@ def _best_mirror(smooth: np.ndarray, geometry: Geometry) -> tuple[float, float]:
 
 
 def _mismatch(smooth: np.ndarray, geometry: Geometry, centre: float) -> float:
-    """Between each ray and the one that runs back along it, over their variance. `centre` is a half-integer."""
+    """Between rays and those that run back along them, over their variance. `centre` is a half-integer."""
     ordered, kept = np.unique(geometry.angles.numpy(), return_index=True)
     ordered -= ordered[0]
     if len(ordered) < 3 or (step := np.median(np.diff(ordered))) > _WIDEST_STEP:

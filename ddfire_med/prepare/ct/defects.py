@@ -1,7 +1,7 @@
 """Faulty detectors, which draw stripes in a sinogram and rings in the image.
 
-An object's own rings, such as the wall of a centred tube, draw stripes too. They come in pairs, mirrored about
-the axis, and are left alone.
+An object's own rings, such as the wall of a centred tube, draw stripes too. They come in pairs, mirrored
+about the axis, and are left alone.
 """
 
 import numpy as np
@@ -39,7 +39,7 @@ def faulty(integrals: np.ndarray, centre: float) -> np.ndarray:
 
 
 def stripes(integrals: np.ndarray, centre: float) -> np.ndarray:
-    """The small error of each detector's gain, as a line integral: what every sector of the scan agrees on."""
+    """The small error of each detector's gain, as a line integral: what all sectors of the scan share."""
     found = np.zeros(integrals.shape[1], np.float32)
     if len(integrals) < _SECTORS:
         return found

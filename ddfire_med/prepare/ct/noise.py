@@ -11,7 +11,7 @@ from ddfire_operators import Geometry
 
 
 def noise_curve(integrals: Tensor) -> Tensor:
-    """The variance of each ray in (slices, views, detectors), from the roughness of rays with a like integral.
+    """The variance of each ray in (slices, views, detectors), from the roughness of similar rays.
 
     Noise grows with attenuation in measured data and is often constant in simulated data.
     """

@@ -12,7 +12,8 @@ from ddfire_med.io.images.scan import ImageScan
 from ddfire_med.prepare.images.noise import local_level, noise_spectrum, rician_sigma, smoothed
 
 SMALLEST_NOISE = 0.002
-CT_MARGIN = 1.25  # streaks make CT noise stronger in some directions than its spectrum says
+CT_MARGIN = 1.3  # streaks make CT noise stronger in some directions than its spectrum says
+COARSE_SHARE = 0.4  # of an image too coarse for its anatomy, most of what looks like noise is detail
 _SAMPLED_PIXELS = 2**21
 
 
@@ -30,7 +31,7 @@ class Levels:
 
     def unevenness(self, images: Tensor) -> Tensor:
         """The noise of each pixel over `sigma`. Fine detail is partly anatomy, so it counts only in part."""
-        return (local_level(images) / self.detail).clamp(0.3, 5) ** 0.6
+        return (local_level(images) / self.detail).clamp(0.3, 5) ** 0.5
 
 
 def outside(scan: ImageScan, values: np.ndarray) -> np.ndarray:
@@ -56,13 +57,14 @@ def measure(scan: ImageScan) -> Levels:
     images = torch.from_numpy(np.where(known, (values - zero) / unit, 0).astype(np.float32))
 
     given = scan.wanted.noise and scan.wanted.noise / unit
+    share = COARSE_SHARE if scan.wanted.task == "superresolve" else 1
     if scan.modality == "mri":
-        return Levels(zero, unit, max(given or rician_sigma(images), SMALLEST_NOISE))
+        return Levels(zero, unit, max(given or share * rician_sigma(images), SMALLEST_NOISE))
     tissue = (smoothed(images, 5) > 0.5) & torch.from_numpy(known)
     detail = float(local_level(images)[tissue].median().nan_to_num().clamp(min=1e-9))
     even = (images - smoothed(images, 15)) / Levels(zero, unit, 0, None, detail).unevenness(images)
     spectrum = noise_spectrum(even, tissue)
-    sigma = max(given or float(spectrum.mean().sqrt()), SMALLEST_NOISE)
+    sigma = max(given or share * float(spectrum.mean().sqrt()), SMALLEST_NOISE)
     # Seen from the side, noise has another colour and another pattern.
     if scan.across != across or sigma == SMALLEST_NOISE:
         return Levels(zero, unit, sigma)

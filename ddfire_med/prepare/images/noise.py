@@ -10,7 +10,7 @@ PATCH = 16
 _FLAT = 0.3  # the share of patches that are taken to hold noise alone
 _COARSE = 2.3  # cycles per patch below which anatomy outweighs noise even in those
 _FLOOR = 0.1  # of the mean power; the filters that emptied a frequency of noise emptied it of anatomy too
-_RAYLEIGH = math.sqrt(math.pi / 2), math.sqrt(2 - math.pi / 2)  # its mean and deviation for a sigma of 1
+_RAYLEIGH_DEVIATION = math.sqrt(2 - math.pi / 2)  # for a sigma of 1
 
 
 def noise_spectrum(images: Tensor, usable: Tensor) -> Tensor:
@@ -37,13 +37,18 @@ def noise_spectrum(images: Tensor, usable: Tensor) -> Tensor:
 def rician_sigma(images: Tensor) -> float:
     """The sigma in each part of the complex images whose magnitudes these are, with tissue near 1.
 
-    Tissue holds texture as well, so a background of pure noise is the better witness, unless it was filtered.
+    Tissue holds texture as well, so the background is the better witness unless it was blanked. If that was
+    filtered, the estimate errs on the low side, which leaves noise and erases nothing.
     """
     tissue = float(noise_spectrum(images, smoothed(images, 5) > 0.35).median().sqrt())
     patches = _patches(images).flatten(1)
-    mean, deviation = patches.mean(1) / _RAYLEIGH[0], patches.std(1) / _RAYLEIGH[1]
-    pure = ((mean / deviation - 1).abs() < 0.15) & (mean < 1.3 * tissue) & (mean > 0.5 * tissue)
-    return float(mean[pure].median()) if pure.float().mean() > 0.05 else tissue
+    mean, deviation = patches.mean(1), patches.std(1) / _RAYLEIGH_DEVIATION
+    dark = (mean < 0.2) & (mean > 0) & ((patches == 0).float().mean(1) < 0.2)
+    if dark.float().mean() < 0.03:
+        return tissue
+    # Summing many coils raises the background's mean but not its deviation, so the mean is no guide.
+    quietest = deviation[dark].quantile(0.25)
+    return min(tissue, float(deviation[dark & (deviation < 1.3 * quietest + 1e-9)].median()))
 
 
 def colour(spectrum: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -67,6 +72,6 @@ def smoothed(images: Tensor, width: int) -> Tensor:
 
 
 def _patches(images: Tensor) -> Tensor:
-    size = min(PATCH, *images.shape[-2:])
+    size = min(PATCH if max(images.shape[-2:]) > 128 else PATCH // 2, *images.shape[-2:])
     step = max(size // 2, 1)
     return images.unfold(2, size, step).unfold(3, size, step).reshape(-1, size, size)

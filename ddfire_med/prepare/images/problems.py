@@ -36,12 +36,13 @@ def plan(scan: ImageScan) -> Plan:
 
 
 def _fire_options(scan: ImageScan, levels: Levels) -> dict[str, Any]:
-    """Denoising has no aliasing to escape, so it starts close and stays quiet. A last fit would add noise."""
+    """Only holes need filling from noise. The other tasks start close, and stay quiet."""
+    quick = {"nfe": 10, "quiet": 1.0}
     if scan.wanted.task != "denoise":
-        return {}
-    sigma, start = (levels.sigma, 2) if scan.modality == "mri" else (CT_MARGIN * levels.sigma, 4)
-    quick = {"nfe": 10, "quiet": 1.0, "momentum": 0.0, "cg_iterations": 3, "output": "denoised"}
-    return quick | {"sigma_start": round(start * sigma, 5), "sigma_end": round(0.42 * sigma, 5)}
+        return {} if scan.wanted.task == "inpaint" else quick | {"sigma_start": 0.15}
+    sigma = levels.sigma * (CT_MARGIN if scan.modality == "ct" else 1)
+    sigmas = {"sigma_start": round(2.3 * sigma, 5), "sigma_end": round(0.44 * sigma, 5)}
+    return quick | sigmas | {"momentum": 0.0, "cg_iterations": 3, "output": "denoised"}
 
 
 def _batches(
@@ -89,7 +90,7 @@ def _batch(
     if scan.modality == "mri" and scan.wanted.task == "denoise":
         problem = Problem(A, y.clamp(min=0), levels.sigma, Magnitude())
     elif scan.modality == "mri":
-        # A free phase could hide any detail from an average. So it is zero, and the Rician floor is taken off.
+        # A free phase could hide any detail from an average. So it is zero, and the noise floor comes off.
         problem = Problem(A, (y**2 - levels.sigma**2).clamp(min=0).sqrt().to(A.dtype), levels.sigma)
     elif levels.spectrum is None:
         problem = Problem(A, y, levels.sigma)

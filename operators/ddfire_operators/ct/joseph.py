@@ -1,7 +1,7 @@
 """Joseph's method: follow a ray from row to row, and interpolate linearly within each row.
 
 numba compiles `walk` for the CPU and Triton for CUDA. They add only the order of the work and the access
-to memory. Their images are (rows, columns, slices), with one column of zeros on the left and two on the right.
+to memory. Their images are (rows, columns, slices), with columns of zeros: one left and two right.
 """
 
 from typing import Any, NamedTuple

@@ -16,8 +16,9 @@ from ddfire_operators.linear import LinearOperator, Map
 class Projector(LinearOperator):
     """Takes images (batch, 1, rows, columns) to (batch, 1, views, detectors).
 
-    For a cone, both have another axis in front of those two: slices, and detector rows. An image in 1/mm gives
-    dimensionless integrals. No matrix is stored, and the adjoint visits the same pixels with the same weights.
+    For a cone, both have another axis in front of those two: slices, and detector rows. An image in 1/mm
+    gives dimensionless integrals. No matrix is stored. The adjoint visits the same pixels with the same
+    weights.
     """
 
     lengths: Tensor
