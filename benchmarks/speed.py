@@ -29,6 +29,7 @@ from skimage.transform import resize
 from ddfire_med import load_prior, reconstruct, restore
 from ddfire_med.evaluation import sampling, simulate
 from ddfire_med.io.ct.geometry import GeometryFile
+from ddfire_med.monai import Reconstruct, Restore
 from ddfire_med.settings import choose_device
 
 PLAIN = Path(__file__).resolve().parents[2] / "shared/priors/network.py"
@@ -114,11 +115,14 @@ def report(path: Path, folder: Path, device: torch.device) -> str:
     command = [sys.executable, "-m", "ddfire_med", *verb, path, "--out", folder, "--no-progress"]
     started = time.perf_counter()
     printed = subprocess.check_output([sys.executable, "-c", MEASURED, *command, "--device", str(device)])
-    inside = record["seconds"]
-    whole, slices = time.perf_counter() - started, math.prod(record["shape"][:-2])
+    whole, inside, slices = time.perf_counter() - started, record["seconds"], math.prod(record["shape"][:-2])
+    transform = Restore("denoise", device=device) if is_image else Reconstruct(device=device)
+    started = time.perf_counter()
+    transform(path)
+    monai = time.perf_counter() - started
     return (
         f"| {path.name} | {slices} | {1000 * inside / slices:.0f} | {inside / network:.2f} "
-        f"| {whole / network:.2f} | {int(printed.split()[-1]) / 2**20:.2f} |"
+        f"| {monai / network:.2f} | {whole / network:.2f} | {int(printed.split()[-1]) / 2**20:.2f} |"
     )
 
 
@@ -131,7 +135,9 @@ def main() -> None:
     on_gpu = options.device.type == "cuda"
     print(torch.cuda.get_device_name() if on_gpu else f"{os.cpu_count()} cores", "torch", torch.__version__)
     print(
-        "| Scan | Slices | ms a slice | Python / network | Command / network | Peak GB |\n" + "|---" * 6 + "|"
+        "| Scan | Slices | ms a slice | Python / network | MONAI / network | Command / network | Peak GB |\n"
+        + "|---" * 7
+        + "|"
     )
     with tempfile.TemporaryDirectory() as name:
         for path in options.files or simulated(Path(name), options.slices):

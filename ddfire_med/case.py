@@ -44,7 +44,7 @@ class Reconstruction(Volume):
 class Case:
     """Raw data with its hints, or an image with its restoration."""
 
-    source: Source | Stack
+    source: Source | Stack | Volume
     how: Hints | Restoration
     name: str
     """Of its results."""
@@ -82,7 +82,7 @@ class Case:
                 named = settings.prior if settings.prior in ("mri", "ct") else None
                 scan = open_image(self.source, replace(self.how, modality=self.how.modality or named))
             else:
-                assert not isinstance(self.source, Stack)
+                assert not isinstance(self.source, Stack | Volume)
                 scan = files.enter_context(open_scan(self.source, self.how))
             if (solver := settings.make_solver()).modality not in (None, scan.modality):
                 raise InputError(

@@ -22,6 +22,7 @@ class NotAnatomy(InputError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"not restored, being {what}")
+        self.what = what
 
 
 class SolverError(DDfireError, ArithmeticError):

@@ -43,9 +43,13 @@ def restore(
     describing the task.
     """
     wanted = Restoration(task=task, **take(Restoration, options))
+    return _run(source, wanted, out, progress, options)
+
+
+def image_source(source: Source) -> Source | Stack:
+    """For DICOM, the one stack that the path holds."""
     with naming(path := path_of(source)), reading():
-        stack = only_stack(path) if path and not (path.is_file() and is_nifti(path)) else None
-    return _run(source, wanted, out, progress, options, stack)
+        return only_stack(path) if path and not (path.is_file() and is_nifti(path)) else source
 
 
 def take(kind: type, options: dict[str, Any]) -> dict[str, Any]:
@@ -59,11 +63,13 @@ def _run(
     out: FilePath | None,
     progress: bool,
     options: dict[str, Any],
-    stack: Stack | None = None,
 ) -> Reconstruction:
     path = path_of(source)
     case = Case(
-        stack or source, how, result_name(path) if path else "reconstruction", options.pop("study", None)
+        image_source(source) if isinstance(how, Restoration) else source,
+        how,
+        result_name(path) if path else "reconstruction",
+        options.pop("study", None),
     )
     settings = Settings(**take(Settings, options), options=options)
     opened = case.open(settings, None if out is None else case.destination(Path(out), settings))

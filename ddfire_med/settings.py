@@ -10,7 +10,7 @@ import torch
 
 from ddfire_med.errors import InputError
 from ddfire_med.io.formats import SUFFIXES
-from ddfire_med.priors import Prior, load_prior
+from ddfire_med.priors import Prior, PriorSource, load_prior
 from ddfire_med.solvers import Solver, make_solver
 
 FilePath = str | PathLike[str]
@@ -22,14 +22,14 @@ class Settings:
 
     solver: str | Solver = "fire"
     options: Mapping[str, Any] = field(default_factory=dict)
-    prior: FilePath | Prior | None = None
+    prior: PriorSource | None = None
     seed: int = 0
     device: str | torch.device = "auto"
     batch_size: int | None = None
     format: str | None = None
     phase: bool = False
     overwrite: bool = False
-    _priors: dict[FilePath, Prior] = field(default_factory=dict, init=False, repr=False)
+    _priors: dict[str | None, Prior] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.options and not isinstance(self.solver, str):
@@ -53,15 +53,15 @@ class Settings:
     def prior_for(self, modality: str) -> Prior | None:
         if not self.make_solver().network_calls:
             return None
-        if callable(source := modality if self.prior is None else self.prior):
-            return source
-        if source not in self._priors:
-            self._priors[source] = load_prior(source, choose_device(self.device))
-        return self._priors[source]
+        if (key := modality if self.prior is None else None) not in self._priors:
+            source = modality if self.prior is None else self.prior
+            self._priors[key] = load_prior(source, choose_device(self.device))
+        return self._priors[key]
 
     @property
-    def prior_file(self) -> list[Path]:
-        return [Path(self.prior)] if isinstance(self.prior, str | PathLike) else []
+    def prior_files(self) -> list[Path]:
+        named = [Path(self.prior)] if isinstance(self.prior, str | PathLike) else []
+        return [file for path in named for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
 
 
 def choose_device(name: str | torch.device) -> torch.device:

@@ -14,7 +14,7 @@ def test_data_step_is_the_gaussian_posterior_mean(name, per_pixel, device):
     A = OPERATORS[name]((7, 6)).to(device)
     mean = white(blank(A, 2))
     y, noise_sigma = A(white(mean)), torch.tensor([0.4, 1.5])
-    variance = 0.2 + torch.rand(mean.shape if per_pixel else (2, 1, 1, 1), device=device)
+    variance = 0.2 + torch.rand(mean.shape if per_pixel else (2, *[1] * len(A.image_shape)), device=device)
     result = data_step(Problem(A, y, noise_sigma), mean, variance, iterations=120)
 
     diagonal = flat(variance * torch.ones_like(mean) * (1 + 1j if mean.is_complex() else 1))

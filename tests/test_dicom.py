@@ -161,6 +161,12 @@ def test_a_damaged_file_fails_by_name(kept, tmp_path, capsys):
     assert victim.name in capsys.readouterr().err
 
 
+def test_reconstruct_sends_images_to_restore(tmp_path, capsys):
+    folder = write_series(tmp_path / "a", HU)
+    assert run("reconstruct", folder, next(folder.iterdir()), "--out", tmp_path / "out") == 1
+    assert capsys.readouterr().err.count("restore improves") == 2
+
+
 def test_raw_data_becomes_valid_dicom(tmp_path):
     keys = scans.geometry(slice_spacing_mm=2.5)
     sinogram = scans.write_sinogram(tmp_path / "ct.npy", scans.counts(keys, 3), keys)

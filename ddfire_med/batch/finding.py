@@ -24,10 +24,10 @@ class Found:
     suffix: str
 
 
-def raw_data(root: Path, out: Path) -> Iterator[Found]:
+def raw_data(root: Path, out: Path | None) -> Iterator[Found]:
     """A file stands for itself. In a folder, what is not raw data is ignored."""
     scans: list[Path] = []
-    for path in _walk(root, out) if root.is_dir() else ():
+    for path in walk(root, out) if root.is_dir() else ():
         if scans and scans[-1] in path.parents:
             continue
         try:
@@ -38,10 +38,10 @@ def raw_data(root: Path, out: Path) -> Iterator[Found]:
     yield from (_found(path, path, root) for path in scans or [root])
 
 
-def images(root: Path, out: Path) -> Iterator[Found]:
+def images(root: Path, out: Path | None) -> Iterator[Found]:
     """NIfTI files and stacks of DICOM. A file that is neither is tried, and fails, only if it was named."""
     dicom, nifti = [], []
-    for path in filter(Path.is_file, _walk(root, out)):
+    for path in filter(Path.is_file, walk(root, out)):
         try:
             if is_dicom(path) or path.suffix.lower() == ".dcm":
                 dicom.append(path)
@@ -61,15 +61,15 @@ def _found(source: Path | Stack, path: Path, root: Path, *label: str) -> Found:
     return Found(source, words, above, path.suffix)
 
 
-def _walk(path: Path, out: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def walk(path: Path, out: Path | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Each folder before its content, in order of name. Hidden entries and our own results are left out."""
     yield path
     if not path.is_dir() or (real := path.resolve()) in above:
         return
     names = {child.name for child in path.iterdir() if not child.name.startswith(".")}
-    if real == out.resolve():
+    if out and real == out.resolve():
         records = (read_record(path / name) for name in names if name.endswith(".json"))
         names -= {name for record in records if record for name in record["output"]["written"]}
     for child in (path / name for name in sorted(names)):
-        if not (child.is_dir() and child.resolve() == out.resolve()):
-            yield from _walk(child, out, (*above, real))
+        if not (out and child.is_dir() and child.resolve() == out.resolve()):
+            yield from walk(child, out, (*above, real))

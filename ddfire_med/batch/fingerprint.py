@@ -33,7 +33,7 @@ def input_files(case: Case) -> list[Path]:
 
 def fingerprint(case: Case, settings: Settings, format: str) -> str:
     """A file has changed if its size or either of its times has. Device and batch size do not count."""
-    files = [*input_files(case), *filter(Path.is_file, settings.prior_file)]
+    files = [*input_files(case), *settings.prior_files]
     stamps = [
         (file.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         for file in files

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ddfire_med import plugins
-from ddfire_med.cli import demo, inspect, reconstruct, restore, simulate
+from ddfire_med.cli import demo, inspect, reconstruct, restore, simulate, train
 from ddfire_med.cli.messages import FAILURES, complain
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 if every input succeeded, 1 if any failed, and exits with 2 on a usage error."""
+    offered = {kind: plugins.names(f"ddfire_med.{kind}") for kind in ("solvers", "priors", "readers")}
     parser = argparse.ArgumentParser(
         prog="ddfire-med",
         description="Reconstruct MRI and CT with a diffusion prior. For research, not diagnosis.",
-        epilog=f"solvers: {', '.join(plugins.names(plugins.SOLVERS))}",
+        epilog="; ".join(f"{kind}: {', '.join(names)}" for kind, names in offered.items() if names),
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('ddfire-med')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -22,8 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         demo.add_to(commands)
         reconstruct.add_to(commands, arguments)
         restore.add_to(commands, arguments)
-        inspect.add_to(commands)
+        inspect.add_to(commands, arguments)
         simulate.add_to(commands)
+        train.add_to(commands)
         parsed = parser.parse_args(arguments)
         return parsed.run(parsed)
     except FAILURES as error:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ddfire_med.cli import solver_flags
+from ddfire_med import plugins
+from ddfire_med.cli import plugin_flags
 from ddfire_med.cli.messages import printable
 
 if TYPE_CHECKING:
@@ -26,14 +27,17 @@ def add_command(
     add("--out", required=True, type=Path, metavar="DIR", help="receives images, their records, and a report")
     add("--format", choices=["nifti", "dicom", "npy"], help="default: dicom for DICOM, and otherwise nifti")
     add("--study", type=Path, metavar="DICOM", help="file a DICOM result under this one's patient and study")
-    add("--prior", metavar="NAME|PATH", help="default: the bundled prior for the modality")
     add("--seed", type=int, default=0, help="default: 0")
     add("--device", default="auto", help="auto (CUDA if there is one), cpu, cuda or cuda:N")
     add("--batch-size", type=int, metavar="N", help="slices solved together; default: what suits the device")
     add("--overwrite", action="store_true", help="replace files that are not results of the same input")
     add("--redo", action="store_true", help="solve again what an earlier run finished")
     add("--no-progress", action="store_false", dest="progress", help="show no progress bar")
-    solver_flags.add_to(parser, arguments)
+    text = "a bundled name, a plugin, a file, a folder or a Hugging Face id; default: by modality"
+    plugin_flags.add_to(parser, "prior", arguments, metavar="NAME|PATH", help=text)
+    text = "default: fire. With --help, lists that solver's own flags, such as --nfe"
+    solvers = plugins.names(plugins.SOLVERS)
+    plugin_flags.add_to(parser, "solver", arguments, default="fire", choices=solvers, help=text)
     return parser
 
 
@@ -46,8 +50,11 @@ def run(parsed: argparse.Namespace, how: "Hints | Restoration") -> int:
     from ddfire_med.pipeline import take
     from ddfire_med.settings import Settings
 
-    chosen = take(Settings, vars(parsed) | {"device": local_device(parsed.device)})
-    settings = Settings(**chosen, options=solver_flags.options(parsed))
+    chosen = take(
+        Settings,
+        vars(parsed) | {"device": local_device(parsed.device), "prior": plugin_flags.chosen(parsed, "prior")},
+    )
+    settings = Settings(**chosen, options=plugin_flags.options(parsed, "solver"))
     failures, stdout = [], sys.stdout  # a reader may redirect it, from its own thread
 
     def tell(entry: "Entry", outcome: "Outcome") -> None:

@@ -1,8 +1,12 @@
 """Flags that say what a plain array does not say of itself."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+from ddfire_med import plugins
+from ddfire_med.cli import plugin_flags
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "mask": {"type": Path, "metavar": "FILE", "help": "the samples to use; default: those that are not zero"},
@@ -33,11 +37,13 @@ _FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def add_to(parser: argparse.ArgumentParser) -> None:
+def add_to(parser: argparse.ArgumentParser, arguments: Sequence[str] | None) -> None:
+    readers = plugins.names(plugins.READERS)
+    plugin_flags.add_to(parser, "reader", arguments, choices=readers, help="a plugin that reads the input")
     group = parser.add_argument_group("describing the raw data")
     for name, options in _FLAGS.items():
         group.add_argument(f"--{name.replace('_', '-')}", **options)
 
 
 def hints(parsed: argparse.Namespace) -> dict[str, Any]:
-    return {name: vars(parsed)[name] for name in _FLAGS}
+    return {name: vars(parsed)[name] for name in _FLAGS} | {"reader": plugin_flags.chosen(parsed, "reader")}

@@ -1,6 +1,7 @@
 """`ddfire-med inspect`."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,11 @@ from ddfire_med.cli import hint_flags
 from ddfire_med.cli.messages import for_each
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Any, arguments: Sequence[str] | None) -> None:
     summary = "say what is in a raw file, and what reconstruct would do with it"
     parser = commands.add_parser("inspect", help=summary, description=summary)
     parser.add_argument("inputs", nargs="+", type=Path, metavar="FILE")
-    hint_flags.add_to(parser)
+    hint_flags.add_to(parser, arguments)
     parser.set_defaults(run=run)
 
 

@@ -15,7 +15,7 @@ from ddfire_med.io.destination import result_name
 from ddfire_med.io.hints import Hints
 from ddfire_med.io.images.opening import is_image, read_slices
 from ddfire_med.io.limits import MAX_COILS
-from ddfire_med.io.mri.kspace import KSpace, Plane
+from ddfire_med.io.mri.kspace import KSpace, Plane, is_fully_sampled
 from ddfire_med.io.mri.kspace import sampling as sampled
 from ddfire_med.io.mri.raw_writers import write_bart, write_fastmri
 from ddfire_med.io.readers import open_scan
@@ -126,10 +126,6 @@ def _fully_sampled(source: Path) -> Iterator[KSpace]:
     with open_scan(source, Hints()) as scan:
         if not isinstance(scan, KSpace) or scan.across or scan.read(0).trajectory is not None:
             raise InputError("only 2D Cartesian MRI raw data can be undersampled")
-        mask = sampled(scan.read(len(scan) // 2).samples)
-        if (
-            not mask.any()
-            or not mask[np.ix_(*(np.arange(i.min(), i.max() + 1) for i in mask.nonzero()))].all()
-        ):
+        if not is_fully_sampled(scan):
             raise InputError("it is already undersampled, so it gives no reference")
         yield scan

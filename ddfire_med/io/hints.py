@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from ddfire_med.errors import InputError
+from ddfire_med.io.plugin import Reader
 from ddfire_med.io.stored import Stored, open_arrays
 
 Source = str | PathLike[str] | np.ndarray | Tensor
@@ -32,6 +33,7 @@ class Hints:
     flats: Source | None = None
     darks: Source | None = None
     centre: float | None = None
+    reader: str | Reader | None = None
 
     def described(self) -> dict[str, Any]:
         return described(vars(self))
@@ -55,8 +57,8 @@ def described(hints: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def path_of(source: Source) -> Path | None:
-    return None if isinstance(source, np.ndarray | Tensor) else Path(source)
+def path_of(source: object) -> Path | None:
+    return Path(source) if isinstance(source, str | PathLike) else None
 
 
 def arrays_in(source: Source, files: ExitStack) -> Mapping[str, Stored]:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from ddfire_med import plugins
 from ddfire_med.errors import InputError, reading
 from ddfire_med.io.ct.opening import open_sinogram
 from ddfire_med.io.ct.sinogram import Sinogram
@@ -14,6 +16,7 @@ from ddfire_med.io.images.opening import is_image
 from ddfire_med.io.mri.kspace import KSpace
 from ddfire_med.io.mri.opening import open_kspace
 from ddfire_med.io.mri.twix import is_twix
+from ddfire_med.io.plugin import Reader, reader_for
 from ddfire_med.io.stored import kind_of, open_arrays
 
 Scan = KSpace | Sinogram
@@ -35,11 +38,18 @@ def open_scan(source: Source, hints: Hints, check: bool = True) -> Iterator[Scan
 
 
 def _open(source: Source, hints: Hints, files: ExitStack) -> Scan:
+    if reader := hints.reader:
+        reader = plugins.load(plugins.READERS, reader, Reader)() if isinstance(reader, str) else reader
+        array, described = reader.read(Path(source))  # type: ignore[arg-type]
+        given = {name: value for name, value in vars(hints).items() if value is not None and name != "reader"}
+        return _open(array, Hints(**{**described, **given}), files)
     if (sinogram := open_sinogram(source, hints, files)) is not None:
         return sinogram
     if (path := path_of(source)) and (path.is_dir() or is_image(path)):
         raise InputError(f"{'a folder of other things' if path.is_dir() else 'an image'}, {NOT_RAW}")
     if (kspace := open_kspace(source, hints, files)) is None:
+        if path and (reader := reader_for(path)):
+            return _open(path, replace(hints, reader=reader), files)
         raise InputError(
             "neither ISMRMRD, fastMRI, twix, BART, Data Exchange, NXtomo, TIFF, .npy, MATLAB nor HDF5 data"
         )
@@ -51,7 +61,13 @@ def is_raw(path: Path) -> bool:
     if _COMPANION.search(path.name):
         return False
     if path.stat().st_size and (kind := kind_of(path)) != "npy":
-        return bool(kind) or is_twix(path) or is_tiff(path) or path.suffix in _USUAL_SUFFIXES
+        return (
+            bool(kind)
+            or is_twix(path)
+            or is_tiff(path)
+            or path.suffix in _USUAL_SUFFIXES
+            or bool(reader_for(path))
+        )
     if path.suffix == ".npy" and not path.with_suffix(".geometry.json").exists():
         with open_arrays(path) as arrays:
             return arrays[""].dtype.kind == "c"

@@ -1,7 +1,11 @@
 """The prior interface."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
 
+import torch
 from torch import Tensor
 
 
@@ -16,3 +20,12 @@ class Prior(Protocol):
         Both are per real component.
         """
         ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorPlugin(ABC):
+    """A frozen dataclass of options. Each field becomes a command-line flag."""
+
+    @abstractmethod
+    def load(self, device: torch.device) -> Callable[[Tensor, Tensor], Any]:
+        """A `Prior`, or a denoiser that returns only its estimate."""

@@ -1,12 +1,13 @@
-"""Loads a prior from a safetensors file that describes itself."""
+"""Our own priors: safetensors files that describe themselves."""
 
 import hashlib
-from os import PathLike
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 
 from ddfire_med.errors import InputError, explain
 from ddfire_med.priors.network import UNet
@@ -15,31 +16,43 @@ from ddfire_med.priors.trained import Description, TrainedPrior
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "weights").glob("*.safetensors"))}
 
 
-def load_prior(source: str | PathLike[str], device: str | torch.device = "cpu") -> TrainedPrior:
-    """Load a bundled prior by name (`mri`, `ct`, `rgb`), or a file.
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
 
-    The network runs in float16 on CUDA and in float32 elsewhere.
-    """
-    path = BUNDLED[source] if isinstance(source, str) and source in BUNDLED else Path(source)
-    if not path.is_file():
-        raise InputError(f"{source}: not a file, nor one of the bundled priors ({', '.join(BUNDLED)})")
+
+def read_prior(path: Path, device: torch.device) -> TrainedPrior | None:
+    """None if it holds another program's network. Ours runs in float16 on CUDA and in float32 elsewhere."""
     try:
         with safe_open(path, "pt") as file:
+            if "stem.weight" not in (names := file.keys()) and "format_version" not in (
+                file.metadata() or {}
+            ):
+                return None
             description = Description.model_validate(file.metadata() or {})
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            weights = {name: file.get_tensor(name) for name in names}
+        if (architecture := description.network) is None:
+            raise InputError("its metadata does not describe a prior: it names no network")
         with torch.device("meta"):  # allocates nothing, whatever the metadata claims
-            network = UNet(len(description.channels), description.network.widths, description.network.depths)
+            network = UNet(len(description.channels), architecture.widths, architecture.depths)
         network.load_state_dict(weights, assign=True)
     except ValidationError as error:
-        raise InputError(f"{source}: its metadata does not describe a prior: {explain(error)}") from error
+        raise InputError(f"its metadata does not describe a prior: {explain(error)}") from error
     except (SafetensorError, OSError) as error:
-        raise InputError(f"{source}: not a readable safetensors file: {error}") from error
+        raise InputError(f"not a readable safetensors file: {error}") from error
     except RuntimeError as error:
-        raise InputError(f"{source}: its tensors do not fit the network that its metadata names") from error
+        raise InputError("its tensors do not fit the network that its metadata names") from error
 
-    dtype = torch.float16 if torch.device(device).type == "cuda" else torch.float32
+    dtype = torch.float16 if device.type == "cuda" else torch.float32
     network.to(device, dtype, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
     with path.open("rb") as stream:
         return TrainedPrior(
             network, description, path.stem, hashlib.file_digest(stream, "sha256").hexdigest()
         )
+
+
+def write_prior(
+    network: torch.nn.Module, description: Description, notes: Mapping[str, str], path: Path
+) -> None:
+    weights = {name: tensor.half().contiguous().cpu() for name, tensor in network.state_dict().items()}
+    save_file(weights, path, description.model_dump(round_trip=True) | dict(notes))

@@ -1,7 +1,7 @@
 """Presents a trained network as a prior: complex channels, padding, tiling and the range of sigma."""
 
 from itertools import product
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import BaseModel, Field, Json, PositiveFloat, PositiveInt, model_validator
@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ddfire_med.errors import InputError
-from ddfire_med.priors.network import UNet
 from ddfire_operators.batch import per_sample
 
 TILE = 768  # pixels kept from each tile of a large image
 MARGIN = 128  # context around them, which matches the whole image within about 1e-4
+SMOOTH_PHASE = 0.04  # its bandwidth in cycles per pixel
+OFF_PHASE = 0.02  # the deviation of an image across it
 
 
 class Architecture(BaseModel, frozen=True):
@@ -33,7 +34,8 @@ class Description(BaseModel, frozen=True):
 
     format_version: Literal["1"]
     modality: str
-    network: Json[Architecture]
+    network: Json[Architecture] | None = None
+    """None for an imported network."""
     channels: Json[tuple[str, ...]]
     value_scale: str
     sigma_range: Json[tuple[PositiveFloat, PositiveFloat]]
@@ -46,19 +48,35 @@ class Description(BaseModel, frozen=True):
 class TrainedPrior(nn.Module):
     """A `Prior` for images of any size. Sigma is held inside the range that the network was trained on."""
 
-    def __init__(self, network: UNet, description: Description, name: str, sha256: str) -> None:
+    def __init__(self, network: Any, description: Description, name: str, sha256: str) -> None:
+        """`network` takes real images whose sides are multiples of its `stride`, as `UNet` does."""
         super().__init__()
         self.network, self.description, self.name, self.sha256 = network, description, name, sha256
 
     def forward(self, noisy: Tensor, sigma: Tensor | float) -> tuple[Tensor, Tensor]:
-        self._check(noisy)
         sigma = per_sample(torch.as_tensor(sigma, dtype=torch.float32, device=noisy.device), noisy)
+        if noisy.is_complex() and self.description.channels == ("grey",):
+            return self._through_phase(noisy, sigma)
+        self._check(noisy)
         if not noisy.is_complex():
             return self._real(noisy, sigma)
         # Each complex channel is an image of its own.
         parts = torch.view_as_real(noisy.resolve_conj().flatten(0, 1)).movedim(-1, 1)
         estimate, variance = self._real(parts, sigma.expand(*noisy.shape[:2], 1, 1).reshape(-1, 1, 1, 1))
         return torch.complex(*estimate.unbind(1)).view(noisy.shape), variance.reshape(noisy.shape)
+
+    def _through_phase(self, noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        """A prior on magnitudes denoises what lies along the image's smooth phase. The rest is shrunk."""
+        frequency = [torch.fft.fftfreq(n, device=noisy.device) for n in noisy.shape[-2:]]
+        smooth = torch.exp(-(frequency[0][:, None] ** 2 + frequency[1] ** 2) / (2 * SMOOTH_PHASE**2))
+        phase = torch.fft.ifft2(torch.fft.fft2(noisy) * smooth).sgn()
+        aligned = noisy * phase.conj()
+        estimate, variance = self._real(
+            aligned.real.flatten(0, 1)[:, None], sigma.expand(*noisy.shape[:2], 1, 1).reshape(-1, 1, 1, 1)
+        )
+        kept = OFF_PHASE**2 / (OFF_PHASE**2 + sigma**2)
+        estimate = phase * torch.complex(estimate.reshape(noisy.shape), kept * aligned.imag)
+        return estimate, (variance.reshape(noisy.shape) + kept * sigma**2) / 2
 
     def _real(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
         lowest, highest = self.description.sigma_range

@@ -79,17 +79,9 @@ def _no_prior(noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
     raise InputError("this solver needs a prior")
 
 
-def solver_class(name: str) -> type[Solver]:
-    """The class that is registered under `name`."""
-    found = plugins.load(plugins.SOLVERS, name)
-    if not (isinstance(found, type) and issubclass(found, Solver)):
-        raise InputError(f"the plugin {name!r} is not a subclass of ddfire_med.Solver")
-    return found
-
-
 def make_solver(name: str, preset: str | None = None, **options: Any) -> Solver:
     """The solver that is registered under `name`, with these options."""
-    found = solver_class(name)
+    found = plugins.load(plugins.SOLVERS, name, Solver)
     known = [each.name for each in fields(found)]
     if unknown := sorted(options.keys() - known):
         raise InputError(

@@ -1,6 +1,6 @@
 """Linear measurement operators for MRI and CT, as torch modules with matched adjoints."""
 
-from ddfire_operators.adapters import SigPyOperator
+from ddfire_operators.adapters import FunctionOperator, SigPyOperator
 from ddfire_operators.ct.geometry import ConeBeam, FanBeam, Geometry, ParallelBeam
 from ddfire_operators.ct.projector import Projector
 from ddfire_operators.generic import Composed, Diagonal, Matrix
@@ -15,6 +15,7 @@ __all__ = [
     "ConeBeam",
     "Diagonal",
     "FanBeam",
+    "FunctionOperator",
     "Geometry",
     "LinearOperator",
     "MaskedFourier",

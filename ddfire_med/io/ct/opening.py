@@ -18,6 +18,7 @@ from ddfire_med.io.hints import Hints, Source, arrays_in, choose, path_of
 from ddfire_med.io.stored import Stored, kind_of
 
 _FIELDS = {"flats": ("flats", "flat"), "darks": ("darks", "dark")}
+_HINTS = ("geometry", "centre", *_FIELDS)
 
 
 def open_sinogram(source: Source, hints: Hints, files: ExitStack) -> Sinogram | None:
@@ -33,11 +34,11 @@ def open_sinogram(source: Source, hints: Hints, files: ExitStack) -> Sinogram | 
     if found is None and _is_sinogram(path, hints, geometry is not None, files):
         if path and geometry is None:
             raise InputError(f"its geometry file {geometry_beside(path).name} is missing")
+        hints.allow("a sinogram", *_HINTS, "axes", "variable")
         found = _from_arrays(arrays_in(source, files), hints, keys)
     if found is None:
         return None
 
-    hints.allow("CT", "geometry", "axes", "variable", "centre", *_FIELDS)
     for role, names in _FIELDS.items():
         if (given := getattr(hints, role)) is not None:
             change: dict[str, Any] = {role: fields(_frames(given, names, files), found.values)}
@@ -67,7 +68,7 @@ def _from_detector(path: Path, hints: Hints, keys: Mapping[str, Any], files: Exi
         file = files.enter_context(h5py.File(path, "r"))
         if not (groups := beamline.scans(file)):
             return None
-        hints.allow("a file that names its axes", "geometry", "variable", "centre", *_FIELDS)
+        hints.allow("a file that names its axes", *_HINTS, "variable")
         return beamline.read(file[choose(groups, hints.variable, ["exchange"])])
     roles = (
         tiff.by_role(path)
@@ -78,6 +79,7 @@ def _from_detector(path: Path, hints: Hints, keys: Mapping[str, Any], files: Exi
     )
     if "projections" not in roles:
         return None
+    hints.allow("TIFF files", *_HINTS, "axes")
     values = arrange(tiff.Pages(roles.pop("projections")), hints.axis_names, PROJECTIONS, keys)
     others: dict[str, Any] = {role: fields(tiff.Pages(paths), values) for role, paths in roles.items()}
     return Projections("TIFF", values, **others)

@@ -19,7 +19,9 @@ _ROLES = {
 
 def is_tiff(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+        start = file.read(132)
+    # A DICOM file's preamble may pose as TIFF.
+    return start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+") and start[128:] != b"DICM"
 
 
 def files_in(folder: Path) -> list[Path]:

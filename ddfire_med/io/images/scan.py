@@ -1,7 +1,6 @@
 """An image that is to be restored, with what the user wants done to it."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -79,14 +78,14 @@ class ImageScan:
         return self.volume.image.size // self.volume.planes(self.across)[0, 0].size
 
 
-def open_image(source: Source | Stack, wanted: Restoration) -> ImageScan:
+def open_image(source: Source | Stack | Volume, wanted: Restoration) -> ImageScan:
     """Raises `NotAnatomy` for images that no prior of ours should touch."""
-    path = None if isinstance(source, Stack) else path_of(source)
-    if isinstance(source, Stack) or path:
-        volume = read_image(source if isinstance(source, Stack) else Path(source))  # type: ignore[arg-type]
-        format = "NIfTI" if path and path.is_file() and is_nifti(path) else "DICOM"
+    if isinstance(source, Stack):
+        volume, format, path = read_image(source), "DICOM", None
+    elif path := path_of(source):
+        volume, format = read_image(path), "NIfTI" if path.is_file() and is_nifti(path) else "DICOM"
     else:
-        volume, format = _in_memory(source), "array"
+        volume, format = source if isinstance(source, Volume) else in_memory(source), "array"
     if np.iscomplexobj(volume.image):
         raise InputError("it is complex, and restore takes magnitudes")
     if not np.isfinite(volume.image).any() or np.nanmin(volume.image) == np.nanmax(volume.image):
@@ -110,7 +109,7 @@ def open_image(source: Source | Stack, wanted: Restoration) -> ImageScan:
     return ImageScan(format, volume, modality, wanted, tuple(factors.tolist()), across, holes)
 
 
-def _in_memory(source: Any) -> Volume:
+def in_memory(source: Any) -> Volume:
     image = np.asarray(source.numpy(force=True) if hasattr(source, "numpy") else source)
     if not (2 <= image.ndim <= 4 and image.size and image.dtype.kind in "uifc"):
         raise InputError(
@@ -171,7 +170,7 @@ def _holes(mask: Source | None, volume: Volume) -> np.ndarray:
         if path and not (path.is_file() and kind_of(path) == "npy"):
             found = read_image(path)
         else:
-            found = _in_memory(np.asarray(np.load(path, allow_pickle=False) if path else mask) * 1)
+            found = in_memory(np.asarray(np.load(path, allow_pickle=False) if path else mask) * 1)
         holes = np.nan_to_num(found.image) != 0
         if found.affine is not None and volume.affine is not None and holes.ndim == 3:
             to_mask = np.linalg.inv(found.affine) @ volume.affine

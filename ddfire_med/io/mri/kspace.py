@@ -71,3 +71,11 @@ class KSpace:
         """Read everything, so that a fault is found before the work and not after it."""
         if not sum(finite(self.read(index).samples, index).any() for index in range(len(self))):
             raise InputError("k-space is empty: every sample is zero or masked out")
+
+
+def is_fully_sampled(scan: KSpace) -> bool:
+    """Whether its middle plane is Cartesian, with no gap inside the part of k-space that it covers."""
+    plane = scan.read(len(scan) // 2)
+    if plane.trajectory is not None or not (mask := sampling(plane.samples)).any():
+        return False
+    return bool(mask[np.ix_(*(np.arange(i.min(), i.max() + 1) for i in mask.nonzero()))].all())

@@ -53,7 +53,7 @@ def measure(scan: ImageScan) -> Levels:
     known = ~outside(scan, values)
     if scan.holes is not None:
         known &= ~np.moveaxis(scan.holes, across, 0)[chosen[1], None]
-    zero, unit = _scale(scan, values[known] if known.any() else np.ones(1))
+    zero, unit = scale_of(values[known] if known.any() else np.ones(1), scan.modality, scan.volume.unit)
     images = torch.from_numpy(np.where(known, (values - zero) / unit, 0).astype(np.float32))
 
     given = scan.wanted.noise and scan.wanted.noise / unit
@@ -71,12 +71,12 @@ def measure(scan: ImageScan) -> Levels:
     return Levels(zero, unit, sigma, spectrum, detail)
 
 
-def _scale(scan: ImageScan, values: np.ndarray) -> tuple[float, float]:
+def scale_of(values: np.ndarray, modality: str, unit: str) -> tuple[float, float]:
     """MRI has its 99th percentile at 1. CT has water there or, in other units than HU, the object's bulk."""
-    if scan.volume.unit == "HU":
+    if unit == "HU":
         return -1000, 1000
-    if scan.modality == "mri":
+    if modality == "mri":
         return 0, float(np.percentile(values, 99)) or 1
-    ordered = np.sort(values.clip(0))
+    ordered = np.sort(values.clip(0), axis=None)
     mass = ordered.cumsum(dtype=float)
     return 0, float(ordered[np.searchsorted(mass, mass[-1] / 2)]) or 1

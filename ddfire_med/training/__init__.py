@@ -1,0 +1,1 @@
+"""Trains or fine-tunes a prior of our own architecture."""
