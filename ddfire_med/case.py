@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-from ddfire_med.errors import InputError, NotAnatomy, naming, reading
+from ddfire_med.errors import InputError, naming, reading
 from ddfire_med.io import formats
 from ddfire_med.io.destination import Destination, Writer
 from ddfire_med.io.hints import FILES, Hints, Source, path_of
@@ -76,8 +76,6 @@ class Case:
         started = time.perf_counter()
         with naming(self.title), ExitStack() as files:
             scan: Scan | ImageScan
-            if isinstance(self.source, Stack) and self.source.passed_over:
-                raise NotAnatomy(self.source.passed_over)
             if isinstance(self.how, Restoration):
                 named = settings.prior if settings.prior in ("mri", "ct") else None
                 scan = open_image(self.source, replace(self.how, modality=self.how.modality or named))

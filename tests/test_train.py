@@ -114,10 +114,11 @@ def test_every_kind_of_source_comes_in_on_the_priors_scale_by_subject(tmp_path):
         Image.fromarray((100 * images[0]).astype("u1")).save(tmp_path / f"x@{name}.png")
     scans.write_fastmri(tmp_path / "raw.h5", 3 * scans.kspace(images))
     pictures.write_series(tmp_path / "ct", 1000 * images - 1000)
+    pictures.write_series(tmp_path / "phase", images, modality="MR", ImageType=["ORIGINAL", "PRIMARY", "P"])
     told = []
     subjects = data.load([tmp_path], "mri", told.append)
     assert sorted(map(len, subjects.values())) == [2, 2, 4, 4]
-    assert len(told) == 1
+    assert len(told) == 2
     for slices in subjects.values():
         assert gap(1.6 * slices[0].float().norm(dim=0), images[0]) < 0.05
     training, held = data.split(subjects, 0.3, 0)

@@ -40,10 +40,12 @@ def raw_data(root: Path, out: Path | None) -> Iterator[Found]:
 
 def images(root: Path, out: Path | None) -> Iterator[Found]:
     """NIfTI files and stacks of DICOM. A file that is neither is tried, and fails, only if it was named."""
-    dicom, nifti = [], []
-    for path in filter(Path.is_file, walk(root, out)):
+    dicom, nifti = list[Path](), list[Path]()
+    for path in walk(root, out):
         try:
-            if is_dicom(path) or path.suffix.lower() == ".dcm":
+            if not path.is_file():
+                nifti += [path] * (not os.access(path, os.R_OK))  # a closed folder, or a broken link
+            elif is_dicom(path) or path.suffix.lower() == ".dcm":
                 dicom.append(path)
             elif ".nii" in path.name.lower() or is_nifti(path):
                 nifti.append(path)
@@ -64,7 +66,7 @@ def _found(source: Path | Stack, path: Path, root: Path, *label: str) -> Found:
 def walk(path: Path, out: Path | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Each folder before its content, in order of name. Hidden entries and our own results are left out."""
     yield path
-    if not path.is_dir() or (real := path.resolve()) in above:
+    if not (path.is_dir() and os.access(path, os.R_OK | os.X_OK)) or (real := path.resolve()) in above:
         return
     names = {child.name for child in path.iterdir() if not child.name.startswith(".")}
     if out and real == out.resolve():

@@ -4,17 +4,17 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-
-from tqdm.auto import tqdm
 
 from ddfire_med.batch import report
 from ddfire_med.batch.cases import Entry
 from ddfire_med.batch.fingerprint import fingerprint, input_files
 from ddfire_med.batch.outcome import Outcome
 from ddfire_med.batch.preview import save_preview
+from ddfire_med.batch.progress import Progress
 from ddfire_med.batch.team import Team, joined
 from ddfire_med.case import OpenCase, Reconstruction
 from ddfire_med.errors import DDfireError, NotAnatomy
@@ -36,11 +36,8 @@ def run(
     with joined(job.hexdigest(), out) as team:
         # With the largest first, a team's last cases are short ones.
         order = sorted(range(len(entries)), key=lambda index: -sizes[index] * (team.size > 1))
-        bar = tqdm(total=sum(sizes), disable=not progress or team.rank > 0, **_BAR)
-        work = _Work(
-            [entries[i] for i in order], [sizes[i] for i in order], out, settings, team, listener, redo, bar
-        )
-        with bar:
+        with closing(Progress(team, [sizes[i] for i in order], progress)) as bar:
+            work = _Work([entries[i] for i in order], out, settings, team, listener, redo, bar)
             work.run()
         if not work.was_last:
             return None
@@ -51,19 +48,15 @@ def run(
     return outcomes
 
 
-_BAR = {"bar_format": "{l_bar}{bar}| [{elapsed}<{remaining}]", "smoothing": 0.05, "delay": 2, "leave": False}
-
-
 @dataclass(eq=False)
 class _Work:
     entries: Sequence[Entry]
-    sizes: Sequence[int]
     out: Path
     settings: Settings
     team: Team
     listener: Listener
     redo: bool
-    bar: tqdm
+    progress: Progress
     was_last: bool = False
 
     def run(self) -> None:
@@ -99,15 +92,8 @@ class _Work:
         writer: ThreadPoolExecutor,
         written: Future[None] | None,
     ) -> Future[None] | None:
-        self.bar.total = sum(self.sizes) - self.team.count("skipped")
-        self.bar.set_description(f"{self.team.count('ended')}/{len(self.entries)} cases", refresh=False)
-        self.bar.update(max(self.team.count("solved") - self.bar.n, 0))
-
-        def advance(planes: float) -> None:
-            self.bar.update(min(planes / len(opened.scan) * self.sizes[index], self.bar.total - self.bar.n))
-
         try:
-            result, preview = opened.solve(advance, preview=True)
+            result, preview = opened.solve(self.progress.start(index, len(opened.scan)), preview=True)
         except Exception as error:
             self._fail(index, error)
             return written
@@ -138,7 +124,6 @@ class _Work:
 
     def _end(self, index: int, outcome: Outcome) -> None:
         self.team.store.set(f"{index}", json.dumps(asdict(outcome)))
-        self.team.count("solved" if outcome.image and not outcome.earlier else "skipped", self.sizes[index])
-        if self.team.count("ended", 1) == len(self.entries):
+        if self.progress.end(index, solved=bool(outcome.image) and not outcome.earlier):
             self.was_last = True
         self.listener(self.entries[index], outcome)

@@ -8,7 +8,7 @@ import pydicom
 from pydicom import Dataset
 from pydicom.pixels.processing import apply_modality_lut
 
-from ddfire_med.errors import InputError, naming, reading
+from ddfire_med.errors import InputError, NotAnatomy, naming, reading
 from ddfire_med.io.images.frames import Frame, frames_of
 from ddfire_med.io.images.series import SAME_PLACE_MM, Stack, height_of
 from ddfire_med.io.limits import check_size
@@ -27,6 +27,8 @@ class Sources:
 def read_dicom(stack: Stack) -> Volume:
     if stack.fault:
         raise InputError(stack.fault)
+    if stack.passed_over:
+        raise NotAnatomy(stack.passed_over)
     wanted = set(stack.frames)
     frames = [frame for path in stack.files for frame in frames_of(path) if (path, frame.index) in wanted]
     first, size = frames[0], (frames[0].header.Rows, frames[0].header.Columns)

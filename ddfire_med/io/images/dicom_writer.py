@@ -44,6 +44,8 @@ def write_dicom(volume: Volume, folder: Path, derivation: Derivation) -> None:
     series = _series(volume, first, derivation.method)
     series.StudyInstanceUID, series.FrameOfReferenceUID = new_uid("study"), new_uid("space")
     series.SeriesInstanceUID = new_uid(content, derivation.method, volume.voxel_mm)
+    if not study:  # an archive would take all images without an ID for one patient's
+        series.PatientID = f"ddfire-{series.StudyInstanceUID[-12:]}"
     inherit_study(series, study)
     stacks, slope = volume.planes(0), float(series.RescaleSlope)
     folder.mkdir()

@@ -5,8 +5,7 @@ about the axis, and are left alone.
 """
 
 import numpy as np
-from scipy.ndimage import maximum_filter, median_filter, uniform_filter1d
-from scipy.signal import savgol_filter
+from scipy.ndimage import correlate1d, maximum_filter, median_filter, uniform_filter1d
 
 _NEARBY = np.abs(np.arange(-5, 6)) > 2
 _SECTORS = 12
@@ -46,10 +45,18 @@ def stripes(integrals: np.ndarray, centre: float) -> np.ndarray:
     sectors = np.stack([sector.mean(0) for sector in np.array_split(integrals, _SECTORS)])
     for width in _WIDTHS:
         if 4 * width < len(found):
-            found += _steady(sectors - found - savgol_filter(sectors - found, width, 2), centre, width)
+            found += _steady(_detail(sectors - found, width), centre, width)
         if not found.any():  # a detector with no fine stripes has no broad ones
             break
     return found
+
+
+def _detail(values: np.ndarray, width: int) -> np.ndarray:
+    """What a parabola through `width` detectors leaves. `scipy.signal` has this, but is slow to import."""
+    half = width // 2
+    kernel = np.linalg.pinv(np.vander(np.arange(-half, half + 1), 3))[-1]
+    padded = np.pad(values, [(0, 0), (half, half)], "reflect", reflect_type="odd")
+    return values - correlate1d(padded, kernel)[:, half:-half]
 
 
 def _steady(detail: np.ndarray, centre: float, width: int) -> np.ndarray:

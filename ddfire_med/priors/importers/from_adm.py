@@ -58,6 +58,7 @@ def convert(weights: Mapping[str, Tensor]) -> Model:
         upsample_type="resnet",
         resnet_time_scale_shift="scale_shift",
         attention_head_dim=_HEAD,
+        attn_norm_num_groups=32,
     )
     blocks = dict(_blocks(attends, per_level))
     network.load_state_dict(
