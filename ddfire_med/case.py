@@ -149,7 +149,7 @@ class OpenCase:
     ) -> None:
         assert self.destination is not None
         method = f"{result.record['solver']['name']} {getattr(self.case.how, 'task', 'reconstruction')}"
-        derivation = Derivation(method, self.destination.origin or "", self.study)
+        derivation = Derivation(method, hashlib.sha256(result.image.data).hexdigest(), self.study)
         volumes: dict[str, Volume] = {"": result}
         if result.phase is not None:
             volumes[".phase"] = replace(self.plan.volume, image=result.phase, unit="rad")

@@ -20,7 +20,7 @@ COUNTS = scans.counts(KEYS, 2)
 @pytest.fixture
 def refused(tmp_path, capsys):
     def check(path, cause):
-        assert main(["reconstruct", str(path), "--out", str(tmp_path / "out")]) == 1
+        assert main(["reconstruct", str(path), "--out", str(tmp_path / "out"), "--no-progress"]) == 1
         (line,) = capsys.readouterr().err.splitlines()
         assert path.name in line
         assert cause in line

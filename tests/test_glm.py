@@ -11,8 +11,17 @@ from pydicom import dcmread
 from pydicom.data import get_testdata_file
 
 from ddfire_med import FIRE, DDfire, Problem, Solver, load_prior, reconstruct
-from ddfire_med.likelihoods import Likelihood, Magnitude, PoissonEmission, Quantised, Shifted, StudentT
-from ddfire_operators import Diagonal, LinearOperator, Matrix
+from ddfire_med.io.ct.geometry import GeometryFile
+from ddfire_med.likelihoods import (
+    Likelihood,
+    Magnitude,
+    PoissonEmission,
+    PoissonTransmission,
+    Quantised,
+    Shifted,
+    StudentT,
+)
+from ddfire_operators import Diagonal, LinearOperator, Matrix, Projector
 
 
 class Coded(LinearOperator):
@@ -113,6 +122,13 @@ def test_at_300_photons_poisson_beats_the_logarithm_and_keeps_water_right(device
     )
     assert 20 * np.log10(logarithm.std() / poisson.std()) > 1
     assert abs(poisson[:, truth == 0].mean()) < 10
+
+
+def test_rays_that_miss_the_image_do_not_drown_the_others():
+    keys = scans.geometry(detectors=101)
+    A = Projector(GeometryFile(**keys).geometry()).weighted(torch.tensor(scans.WATER))
+    problem = Problem(A, torch.from_numpy(scans.counts(keys))[None], likelihood=PoissonTransmission(1e5))
+    assert psnr(FIRE()(problem, load_prior("ct")), torch.from_numpy(scans.phantom(48, 48))) > 28
 
 
 def test_a_solver_that_knows_no_likelihoods_is_given_a_gaussian_problem():

@@ -127,7 +127,8 @@ def test_undeclared_padding_is_not_taken_for_tissue():
 def test_the_modality_is_asked_for_only_where_it_is_in_doubt(tmp_path, capsys):
     path, flags = write_nifti(tmp_path / "a.nii", noisy(CLEAN, 0.05, True)), ["--task", "denoise", "--nfe", 1]
     assert run("restore", path, "--out", tmp_path / "a", *flags) == 1
-    assert "--modality" in capsys.readouterr().err
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--modality" in line
     assert run("restore", path, "--out", tmp_path / "a", "--prior", "mri", *flags) == 0
     (tmp_path / "a.json").write_text(json.dumps({"Modality": "MR"}), "utf-8-sig")
     assert run("restore", path, "--out", tmp_path / "b", *flags) == 0

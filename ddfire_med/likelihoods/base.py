@@ -44,7 +44,9 @@ class Likelihood:
     def extrinsic(self, y: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         """The Gaussian measurements, with their variance, that would change this belief as `y` does."""
         pooled = self.pooled and variance[0].numel() == 1
-        variance = variance.clamp(min=1e-20).expand(y.shape)
+        # Where `A` sees nothing the belief is certain, and would make a measurement look so too.
+        variance = variance.expand(y.shape)
+        variance = variance.maximum(per_sample(1e-3 * variance.flatten(1).mean(1), y).clamp(min=1e-20))
         shift, gain = mean.new_empty(y.shape), variance.new_empty(y.shape)
         vectors = (x.reshape(-1) for x in (y, mean, variance, shift, gain))
         size = _CHUNK * (64 if y.is_cuda else 1)
@@ -58,7 +60,9 @@ class Likelihood:
 
         # `gain` is the share of the variance that a measurement removes.
         if pooled:
-            gain, variance = (per_sample(x.flatten(1).mean(1), y) for x in (gain, variance))
+            unmasked = (mean != 0).flatten(1) + 1e-9
+            gain = per_sample((gain.flatten(1) * unmasked).sum(1) / unmasked.sum(1), y)
+            variance = per_sample(variance.flatten(1)[:, 0], y)
         gain = self._guarded(gain, shift, mean, variance).clamp_(SMALLEST_GAIN, 1 - SMALLEST_GAIN)
         return shift.div_(gain).add_(mean), (1 - gain).mul_(variance).div_(gain)
 

@@ -5,24 +5,22 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import distributed, nn
 from tqdm.auto import tqdm
 
-from ddfire_med.errors import InputError, SolverError, naming, reading
+from ddfire_med.errors import InputError, naming, reading
 from ddfire_med.io.atomic import atomic, refuse_to_replace, remove_drafts
 from ddfire_med.priors import Description, TrainedPrior, load_prior
 from ddfire_med.priors.files import write_prior
 from ddfire_med.priors.network import UNet
 from ddfire_med.training import data
 from ddfire_med.training.crops import Crops
-from ddfire_med.training.muon import Muon
+from ddfire_med.training.learner import Learner
 from ddfire_med.training.objective import Objective
 
 _CHECKPOINT_STEPS = 50
@@ -77,21 +75,22 @@ class Training:
             sizes = [[tuple(each.shape), float(each.float().sum())] for s in training.values() for each in s]
             job = hashlib.sha256(json.dumps([asdict(self), sizes]).encode()).hexdigest()
             checkpoint = out.with_suffix(".checkpoint")
-            average = self._optimise(network, description, crops, checkpoint, job, rank, overwrite)
-            if rank == 0:
-                after = _errors(average, checks)
-                for sigma in after:
-                    tell(f"validation error at sigma {sigma}: from {before[sigma]:.4f} to {after[sigma]:.4f}")
-                notes = asdict(self) | {
-                    "init": Path(self.init or self.modality).stem,
-                    "subjects": len(training),
-                }
-                with atomic(out) as (draft,):
-                    write_prior(
-                        average, description, {"training": json.dumps(notes | {"errors": after})}, draft
-                    )
-                checkpoint.unlink(missing_ok=True)
-                remove_drafts(out.parent, [out.name, checkpoint.name])
+            learner = Learner(Objective(network, self.modality, description.sigma_range).to(device))
+            _resume(learner, checkpoint, job, overwrite)
+            for step in self._steps(learner, crops, device, rank):
+                if rank == 0 and step % _CHECKPOINT_STEPS == 0:
+                    with atomic(checkpoint) as (draft,):
+                        torch.save(learner.state() | {"job": job}, draft)
+        if rank:
+            return
+        after = _errors(learner.average, checks)
+        for sigma in after:
+            tell(f"validation error at sigma {sigma}: from {before[sigma]:.4f} to {after[sigma]:.4f}")
+        notes = {"init": Path(self.init or self.modality).stem, "subjects": len(training), "errors": after}
+        with atomic(out) as (draft,):
+            write_prior(learner.average, description, {"training": json.dumps(asdict(self) | notes)}, draft)
+        checkpoint.unlink(missing_ok=True)
+        remove_drafts(out.parent, [out.name, checkpoint.name])
 
     def _network(self) -> tuple[nn.Module, Description]:
         prior = load_prior(self.modality if self.init in (None, "scratch") else self.init)
@@ -103,83 +102,32 @@ class Training:
         assert shape is not None
         torch.manual_seed(self.seed)
         network = UNet(len(prior.description.channels), shape.widths, shape.depths)
-        for (
-            name,
-            parameter,
-        ) in network.named_parameters():  # each block, and the whole, starts by adding nothing
+        # Each block, and the whole, starts by adding nothing.
+        for name, parameter in network.named_parameters():
             if any(part in name for part in ("conv2.", "film.", "head.", "spread.2.")):
                 nn.init.zeros_(parameter)
         return network, prior.description
 
-    def _optimise(
-        self,
-        network: nn.Module,
-        description: Description,
-        crops: Crops,
-        checkpoint: Path,
-        job: str,
-        rank: int,
-        overwrite: bool,
-    ) -> nn.Module:
-        """Returns the running average of the network."""
-        device = next(network.parameters()).device
-        objective = Objective(network, self.modality, description.sigma_range).to(device)
-        average, rate = deepcopy(network), self.learning_rate or (1e-3 if self.init == "scratch" else 2e-4)
-        inner = {
-            p
-            for n, p in network.named_parameters()
-            if p.ndim == 4 and not n.startswith(("stem", "head", "spread"))
-        }
-        muon = Muon([p for p in objective.parameters() if p in inner], rate)
-        adam = torch.optim.Adam([p for p in objective.parameters() if p not in inner], rate, (0.9, 0.99))
-        scaler = torch.GradScaler(device.type, 1024.0, enabled=device.type == "cuda")
-        parts: dict[str, Any] = {
-            "objective": objective,
-            "average": average,
-            "muon": muon,
-            "adam": adam,
-            "scaler": scaler,
-        }
-        done = _resume(checkpoint, job, parts, overwrite)
-        loss = nn.parallel.DistributedDataParallel(objective) if distributed.is_initialized() else objective
-
+    def _steps(self, learner: Learner, crops: Crops, device: torch.device, rank: int) -> Iterator[int]:
+        """Takes the steps that are left, counting. Each has its own seed, so resuming changes nothing."""
+        peak = self.learning_rate or (1e-3 if self.init == "scratch" else 2e-4)
+        size, done = self.batch_size or (24 if device.type == "cuda" else 4), learner.steps
         for step in tqdm(range(done, self.steps), initial=done, total=self.steps, disable=bool(rank) or None):
             seed = np.random.SeedSequence([self.seed, step, rank]).generate_state(1)[0]
             generator = torch.Generator().manual_seed(int(seed))
-            x = crops.draw(self.batch_size or (24 if device.type == "cuda" else 4), generator)
-            objective.zero_grad()
-            scaler.scale(loss(x, generator)).backward()
-            warm = (step + 1) / min(400, 1 + self.steps / 10)
-            for optimiser in (muon, adam):
-                optimiser.param_groups[0]["lr"] = rate * min(warm, 1, (1 - step / self.steps) / 0.7)
-                scaler.unscale_(optimiser)
-            if not nn.utils.clip_grad_norm_(network.parameters(), 2.0).isfinite() and not scaler.is_enabled():
-                raise SolverError("the training diverged; try a lower --learning-rate")
-            for optimiser in (muon, adam):
-                scaler.step(optimiser)
-            scaler.update()
-            for mean, latest in zip(average.parameters(), network.parameters(), strict=True):
-                mean.data.lerp_(latest.data, max(0.003, 9 / (step + 10)))
-            if rank == 0 and (step + 1) % _CHECKPOINT_STEPS == 0:
-                with atomic(checkpoint) as (draft,):
-                    states = {name: part.state_dict() for name, part in parts.items()}
-                    torch.save(states | {"job": job, "steps": step + 1}, draft)
-        return average
+            rising, falling = (step + 1) / min(400, 1 + self.steps / 10), (1 - step / self.steps) / 0.7
+            learner.step(crops.draw(size, generator), generator, peak * min(rising, 1, falling))
+            yield learner.steps
 
 
-def _resume(checkpoint: Path, job: str, parts: dict[str, Any], overwrite: bool) -> int:
-    """The number of steps that are done."""
-    if not checkpoint.exists():
-        return 0
-    with naming(checkpoint), reading():
-        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        if saved["job"] != job:
-            if overwrite:
-                return 0
-            raise InputError("it is from other data or settings; --overwrite starts afresh")
-    for name, part in parts.items():
-        part.load_state_dict(saved[name])
-    return saved["steps"]
+def _resume(learner: Learner, checkpoint: Path, job: str, overwrite: bool) -> None:
+    if checkpoint.exists():
+        with naming(checkpoint), reading():
+            saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+            if saved["job"] == job:
+                learner.load(saved)
+            elif not overwrite:
+                raise InputError("it is from other data or settings; --overwrite starts afresh")
 
 
 @contextmanager

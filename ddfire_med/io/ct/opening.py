@@ -53,36 +53,37 @@ def geometry_beside(path: Path) -> Path:
 
 
 def _is_sinogram(path: Path | None, hints: Hints, described: bool, files: ExitStack) -> bool:
-    """K-space is complex, and may lie beside the geometry file of a sinogram with the same name."""
-    kind = "memory" if path is None else None if path.is_dir() else kind_of(path)
-    if path is None or kind not in ("npy", "matlab", "hdf5") or hints.geometry is not None:
-        return kind not in (None, "bart") and hints.geometry is not None
-    if kind == "npy":
-        return described or arrays_in(path, files)[""].dtype.kind != "c"
-    return described and not any(array.dtype.kind in "cV" for array in arrays_in(path, files).values())
+    if path is None:
+        return described
+    if path.is_dir() or (kind := kind_of(path)) not in ("npy", "matlab", "hdf5"):
+        return False
+    if hints.geometry is not None or (described and kind == "npy"):
+        return True
+    # K-space is complex, and may lie beside the geometry file of a sinogram with the same name.
+    could_be = described or kind == "npy"
+    return could_be and not any(array.dtype.kind in "cV" for array in arrays_in(path, files).values())
 
 
 def _from_detector(path: Path, hints: Hints, keys: Mapping[str, Any], files: ExitStack) -> Projections | None:
-    kind = None if path.is_dir() else kind_of(path)
-    if kind == "hdf5":
-        file = files.enter_context(h5py.File(path, "r"))
-        if not (groups := beamline.scans(file)):
-            return None
-        hints.allow("a file that names its axes", *_HINTS, "variable")
-        return beamline.read(file[choose(groups, hints.variable, ["exchange"])])
-    roles = (
-        tiff.by_role(path)
-        if path.is_dir()
-        else {}
-        if kind or not tiff.is_tiff(path)
-        else {"projections": [path]}
-    )
+    if path.is_dir():
+        roles = tiff.by_role(path)
+    elif (kind := kind_of(path)) == "hdf5":
+        return _from_beamline(files.enter_context(h5py.File(path, "r")), hints)
+    else:
+        roles = {"projections": [path]} if kind is None and tiff.is_tiff(path) else {}
     if "projections" not in roles:
         return None
     hints.allow("TIFF files", *_HINTS, "axes")
     values = arrange(tiff.Pages(roles.pop("projections")), hints.axis_names, PROJECTIONS, keys)
     others: dict[str, Any] = {role: fields(tiff.Pages(paths), values) for role, paths in roles.items()}
     return Projections("TIFF", values, **others)
+
+
+def _from_beamline(file: h5py.File, hints: Hints) -> Projections | None:
+    if not (groups := beamline.scans(file)):
+        return None
+    hints.allow("a file that names its axes", *_HINTS, "variable")
+    return beamline.read(file[choose(groups, hints.variable, ["exchange"])])
 
 
 def _from_arrays(arrays: Mapping[str, Stored], hints: Hints, keys: Mapping[str, Any]) -> Projections:

@@ -14,6 +14,8 @@ from ddfire_med.io.ct.stack import PROJECTIONS, SINOGRAMS, Stack
 from ddfire_med.io.limits import check_size
 from ddfire_med.io.stored import Stored
 
+_ESTIMATED = {"angles": "angles_deg", "centre": "detector_offset_mm", "lengths": "detector_spacing_mm"}
+
 
 @dataclass(frozen=True, eq=False)
 class Projections:
@@ -80,9 +82,6 @@ def describe(found: Projections, given: Mapping[str, Any], source: str, centre: 
         slice_spacing_mm=spacing,
         unknown=[name for name in unknown if name != "centre" or centre is None],
     )
-
-
-_ESTIMATED = {"angles": "angles_deg", "centre": "detector_offset_mm", "lengths": "detector_spacing_mm"}
 
 
 def _counts(found: Projections, file: GeometryFile, source: str) -> Counts | None:

@@ -25,8 +25,8 @@ class Derivation:
 
     method: str
     """Such as `FIRE denoise`."""
-    input_id: str
-    """Results of one raw file share a study, unless they are given one."""
+    content: str
+    """A hash of the result. A magnitude and its phase share it, and with it their study."""
     study: Dataset | None = None
 
 
@@ -35,15 +35,14 @@ def write_dicom(volume: Volume, folder: Path, derivation: Derivation) -> None:
     sources = volume.header.frames if isinstance(volume.header, Sources) else None
     first = sources[0][0].header if sources else Dataset()
     study = derivation.study or first
-    content = hashlib.sha256(np.ascontiguousarray(volume.image).data).hexdigest()
-    seeds = [derivation.input_id, str(first.get("SeriesInstanceUID")), str(study.get("StudyInstanceUID"))]
+    seeds = [derivation.content, str(first.get("SeriesInstanceUID")), str(study.get("StudyInstanceUID"))]
 
     def new_uid(*names: object) -> uid.UID:
         return uid.UID(f"2.25.{int(hashlib.sha256(repr([seeds, names]).encode()).hexdigest()[:32], 16)}")
 
     series = _series(volume, first, derivation.method)
     series.StudyInstanceUID, series.FrameOfReferenceUID = new_uid("study"), new_uid("space")
-    series.SeriesInstanceUID = new_uid(content, derivation.method, volume.voxel_mm)
+    series.SeriesInstanceUID = new_uid(volume.unit, derivation.method, volume.voxel_mm)
     if not study:  # an archive would take all images without an ID for one patient's
         series.PatientID = f"ddfire-{series.StudyInstanceUID[-12:]}"
     inherit_study(series, study)
