@@ -1,7 +1,7 @@
 """Joins what a file says of its projections to what the user says, and makes a `Sinogram` of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -61,8 +61,7 @@ def describe(found: Projections, given: Mapping[str, Any], source: str, centre: 
         file = GeometryFile.model_validate(keys)
         geometry = file.geometry(rows)
         if centre is not None:
-            offset = ((detectors - 1) / 2 - centre) * file.detector_spacing_mm
-            geometry = replace(geometry, detector_offset_mm=offset)
+            geometry = geometry.with_centre(centre)
     except ValidationError as error:
         raise InputError(f"{source}: {explain(error)}") from error
     except ValueError as error:

@@ -14,26 +14,16 @@ _COMPARED_VIEWS = 48
 _MATCH = 0.05  # the mismatch of opposite rays, over their variance, up to which they are taken to agree
 
 
-def centre_of(geometry: Geometry) -> float:
-    """The detector index on which the axis falls."""
-    return (geometry.detectors - 1) / 2 - geometry.detector_offset_mm / geometry.detector_spacing_mm
-
-
-def with_centre(geometry: Geometry, centre: float) -> Geometry:
-    offset = ((geometry.detectors - 1) / 2 - centre) * geometry.detector_spacing_mm
-    return replace(geometry, detector_offset_mm=offset)
-
-
 def find_centre(integrals: np.ndarray, geometry: Geometry) -> Geometry:
     """The geometry with its axis where the sinogram shows it to be, if that is clearly not the middle."""
-    middle, smooth = centre_of(geometry), _smooth(integrals)
+    middle, smooth = geometry.centre, _smooth(integrals)
     centre, mismatch = _best_mirror(smooth, geometry)
     if mismatch < 5 * _MATCH:
         clear = _mismatch(smooth, geometry, middle) > 1.5 * mismatch
     else:
         centre, error = _by_centre_of_mass(integrals, geometry)
         clear = abs(centre - middle) > 5 * error
-    return with_centre(geometry, centre) if clear and abs(centre - middle) > 0.2 else geometry
+    return geometry.with_centre(centre) if clear and abs(centre - middle) > 0.2 else geometry
 
 
 def find_angles(integrals: np.ndarray, geometry: Geometry) -> Geometry:
@@ -66,7 +56,7 @@ def _best_mirror(smooth: np.ndarray, geometry: Geometry) -> tuple[float, float]:
     detectors = geometry.detectors
     low, high, step = 0.04 * detectors, 0.96 * detectors - 1, max(detectors // 128, 1)
     if detectors < 16:
-        return centre_of(geometry), np.inf
+        return geometry.centre, np.inf
     for spacing in (step, 0.5):
         centres = np.arange(np.ceil(2 * low) / 2, high, spacing)
         costs = np.array([_mismatch(smooth, geometry, centre) for centre in centres])
@@ -86,7 +76,7 @@ def _mismatch(smooth: np.ndarray, geometry: Geometry, centre: float) -> float:
         return np.inf
     own = np.arange(geometry.detectors)
     own = own[np.abs(own - centre) <= min(centre, own[-1] - centre)]
-    tilt = with_centre(geometry, centre).rays()[0].numpy()[own]
+    tilt = geometry.with_centre(centre).rays()[0].numpy()[own]
 
     # The ends of half a turn meet only by extrapolating a step past each.
     def opposite(angle: np.ndarray, tilt: np.ndarray) -> np.ndarray:
@@ -120,7 +110,7 @@ def _by_centre_of_mass(integrals: np.ndarray, geometry: Geometry) -> tuple[float
         or not wholly_in_view(integrals)
         or shadow.sum(1).min() <= 0
     ):
-        return centre_of(geometry), np.inf
+        return geometry.centre, np.inf
     positions = shadow @ np.arange(geometry.detectors) / shadow.sum(1)
     fit = np.linalg.pinv(waves)
     scatter = np.std(positions - waves @ fit @ positions, ddof=waves.shape[1])

@@ -30,9 +30,10 @@ def read_row(scan: Sinogram, index: int) -> Row:
     dead = np.isnan(values[0])
     if counts is None:
         return Row(mended(values, dead))
-    values -= _mean_frame(counts.darks, index)
+    dark = _mean_frame(counts.darks, index)
+    values -= dark
     if counts.flats:
-        beam = (_mean_frame(counts.flats, index) - _mean_frame(counts.darks, index))[None]
+        beam = (_mean_frame(counts.flats, index) - dark)[None]
         dead |= ~(beam[0] > 0.1 * median_filter(np.nan_to_num(beam[0]), 9).clip(0))
         if dead.all():  # a row outside the beam
             return Row(np.zeros_like(values), np.ones_like(values), np.full_like(beam, 1e-6))

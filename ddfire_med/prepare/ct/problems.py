@@ -15,7 +15,6 @@ from ddfire_med.io.ct.sinogram import Sinogram
 from ddfire_med.io.volume import Volume
 from ddfire_med.likelihoods import Likelihood, PoissonTransmission, Shifted
 from ddfire_med.prepare.batch import Batch, Plan, slices_that_fit
-from ddfire_med.prepare.ct.axis import centre_of
 from ddfire_med.prepare.ct.defects import faulty, mended, stripes
 from ddfire_med.prepare.ct.detector import read_row
 from ddfire_med.prepare.ct.noise import noise_curve
@@ -37,7 +36,7 @@ def plan(scan: Sinogram, rows: Sequence[int] | None = None) -> Plan:
     """`rows` limits the survey, for a quick look."""
     found = survey(scan, rows)
     geometry, counts = found.scan.geometry, found.scan.counts
-    findings: dict[str, Any] = {"centre": round(centre_of(geometry), 2), "grid": list(found.grid.image_shape)}
+    findings: dict[str, Any] = {"centre": round(geometry.centre, 2), "grid": list(found.grid.image_shape)}
     findings["arc_deg"] = round(float(np.ptp(geometry.angles_deg)), 2)
     findings["inconsistency"] = round(found.model_error, 5)
     if counts:
@@ -115,7 +114,7 @@ def _measurements(
 ) -> tuple[Tensor, Likelihood | None]:
     """Photons with their likelihood, or else line integrals, cleared of the detector's defects."""
     y, beams = np.empty((len(rows), *scan.values.shape[1:]), np.float32), []
-    axis = centre_of(scan.geometry)
+    axis = scan.geometry.centre
     for index, values in zip(rows, y, strict=True):
         row = read_row(scan, index)
         dead = faulty(row.integrals, axis)

@@ -8,7 +8,8 @@ Slices and detector rows both run along +z, from the plane in which the source t
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -50,6 +51,15 @@ class Geometry(ABC):
     @property
     def sinogram_shape(self) -> tuple[int, ...]:
         return len(self.angles_deg), self.detectors
+
+    @property
+    def centre(self) -> float:
+        """The detector index on which the axis falls."""
+        return (self.detectors - 1) / 2 - self.detector_offset_mm / self.detector_spacing_mm
+
+    def with_centre(self, centre: float) -> Self:
+        offset = ((self.detectors - 1) / 2 - centre) * self.detector_spacing_mm
+        return replace(self, detector_offset_mm=offset)
 
     @property
     def magnification(self) -> float:
