@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,16 @@ from ddfire_med.io.destination import Destination, Writer
 from ddfire_med.io.hints import FILES, Hints, Source, path_of
 from ddfire_med.io.images.dicom_writer import Derivation
 from ddfire_med.io.images.frames import study_in
-from ddfire_med.io.images.scan import ImageScan, Restoration, open_image
+from ddfire_med.io.images.picture_scan import is_picture, open_picture
+from ddfire_med.io.images.pictures import picture_format
+from ddfire_med.io.images.restoration import Restoration
+from ddfire_med.io.images.scan import open_image
 from ddfire_med.io.images.series import Stack
+from ddfire_med.io.limits import check_held
 from ddfire_med.io.mri.kspace import KSpace
-from ddfire_med.io.readers import Scan, open_scan
+from ddfire_med.io.readers import open_scan
 from ddfire_med.io.volume import Volume
-from ddfire_med.prepare import Plan, prepare
+from ddfire_med.prepare import AnyScan, Plan, prepare
 from ddfire_med.record import make_record
 from ddfire_med.settings import FilePath, Settings, choose_device
 from ddfire_med.solving import Preview, Solving
@@ -38,6 +42,10 @@ class Reconstruction(Volume):
     path: Path | None = None
     phase: np.ndarray | None = None
     """In radians, if it was asked for."""
+    std: np.ndarray | None = None
+    """With `samples`, the standard deviation of the image's error."""
+    samples: list[np.ndarray] = field(default_factory=list)
+    """With `keep_samples`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +61,7 @@ class Case:
 
     @property
     def path(self) -> Path | None:
-        """For a stack of several files, their folder."""
-        if not isinstance(self.source, Stack):
-            return path_of(self.source)
-        return self.source.files[0] if len(self.source.files) == 1 else self.source.files[0].parent
+        return self.source.path if isinstance(self.source, Stack) else path_of(self.source)
 
     @property
     def title(self) -> str | None:
@@ -69,16 +74,20 @@ class Case:
         origin = (
             hashlib.sha256(bytes(self.path.resolve()) + label.encode()).hexdigest() if self.path else None
         )
-        return Destination(folder, self.name, settings.format or ("dicom" if is_dicom else "nifti"), origin)
+        own = self.path and isinstance(self.how, Restoration) and picture_format(self.path)
+        return Destination(
+            folder, self.name, settings.format or ("dicom" if is_dicom else own or "nifti"), origin
+        )
 
     def open(self, settings: Settings, destination: Destination | None) -> "OpenCase":
         """Finds everything that would stop the case, as far as it can without solving."""
         started = time.perf_counter()
         with naming(self.title), ExitStack() as files:
-            scan: Scan | ImageScan
+            scan: AnyScan
             if isinstance(self.how, Restoration):
                 named = settings.prior if settings.prior in ("mri", "ct") else None
-                scan = open_image(self.source, replace(self.how, modality=self.how.modality or named))
+                how = replace(self.how, modality=self.how.modality or named)
+                scan = (open_picture if is_picture(self.source, how) else open_image)(self.source, how)
             else:
                 assert not isinstance(self.source, Stack | Volume)
                 scan = files.enter_context(open_scan(self.source, self.how))
@@ -88,15 +97,18 @@ class Case:
                 )
             if settings.phase and not isinstance(scan, KSpace):
                 raise InputError("only raw MRI data has a phase")
-            settings.prior_for(scan.modality)
             if self.study and (scan.format == "DICOM" or not destination or destination.format != "dicom"):
                 raise InputError("study applies where DICOM is written from something else")
             with reading():
                 study = study_in(Path(self.study)) if self.study else None
             plan = prepare(scan)
+            check_held((1 + len(settings.parts), *plan.volume.image.shape))
+            settings.prior_for(scan.modality, plan.task)
             if destination:
                 formats.require_fit(plan.volume, destination.format)
-                destination.claim(["", *[".phase"] * settings.phase], self.inputs, settings.overwrite)
+                destination.claim(
+                    ["", *(f".{part}" for part in settings.parts)], self.inputs, settings.overwrite
+                )
             seconds = time.perf_counter() - started
             return OpenCase(self, settings, destination, scan, plan, study, seconds, files.pop_all())
 
@@ -113,7 +125,7 @@ class OpenCase:
     case: Case
     settings: Settings
     destination: Destination | None
-    scan: Scan | ImageScan
+    scan: AnyScan
     plan: Plan
     study: Dataset | None
     seconds: float
@@ -124,25 +136,32 @@ class OpenCase:
     ) -> tuple[Reconstruction, Preview | None]:
         """Closes the input. `advance` is told of progress, in planes."""
         started, settings, scan, volume = time.perf_counter(), self.settings, self.scan, self.plan.volume
+        # What the plan has already filled in is the same in every sample.
+        parts = {
+            part: replace(volume, image=volume.image.copy()) if part.startswith("sample") else volume.blank()
+            for part in settings.parts
+        }
         with naming(self.case.title), self.files:
             solving = Solving(
                 plan=self.plan,
                 planes=len(scan),
                 across=scan.across,
-                solver=settings.make_solver(self.plan.solver_options),
-                prior=settings.prior_for(scan.modality),
+                solver=settings.make_solver(self.plan.task, self.plan.solver_options),
+                prior=settings.prior_for(scan.modality, self.plan.task),
                 seed=settings.seed,
                 device=choose_device(settings.device),
                 advance=advance,
-                phase=volume.blank() if settings.phase else None,
+                parts=parts,
+                draws=settings.samples or 1,
                 wants_preview=preview,
             )
             solving.run(settings.batch_size)
         record = make_record(self.case.path, scan, self.case.how, solving)
         record["seconds"] = round(self.seconds + time.perf_counter() - started, 3)
-        phase = solving.phase.image if solving.phase else None
+        extra: dict[str, Any] = {part: parts.pop(part).image for part in ("phase", "std") if part in parts}
+        extra["samples"] = [sample.image for sample in parts.values()]
         path = self.destination.image() if self.destination else None
-        return Reconstruction(**vars(volume), record=record, path=path, phase=phase), solving.preview
+        return Reconstruction(**vars(volume), record=record, path=path, **extra), solving.preview
 
     def write(
         self, result: Reconstruction, fingerprint: str | None = None, preview: Writer | None = None
@@ -153,6 +172,11 @@ class OpenCase:
         volumes: dict[str, Volume] = {"": result}
         if result.phase is not None:
             volumes[".phase"] = replace(self.plan.volume, image=result.phase, unit="rad")
+        if result.std is not None:
+            volumes[".std"] = replace(self.plan.volume, image=result.std, padding=None)
+        volumes |= {
+            f".sample{n}": replace(self.plan.volume, image=x) for n, x in enumerate(result.samples, 1)
+        }
         write = partial(formats.write, format=self.destination.format, derivation=derivation)
         self.destination.write(
             {part: partial(write, v) for part, v in volumes.items()}, result.record, fingerprint, preview

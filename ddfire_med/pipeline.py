@@ -12,7 +12,8 @@ from ddfire_med.io.destination import result_name
 from ddfire_med.io.hints import Hints, Source, path_of
 from ddfire_med.io.images.nifti import is_nifti
 from ddfire_med.io.images.opening import only_stack
-from ddfire_med.io.images.scan import Restoration
+from ddfire_med.io.images.pictures import picture_format
+from ddfire_med.io.images.restoration import Restoration
 from ddfire_med.io.images.series import Stack
 from ddfire_med.settings import FilePath, Settings
 
@@ -27,8 +28,9 @@ def reconstruct(
     """Reconstruct a raw file or an array, and write the result into the folder `out` if one is given.
 
     `options` are the command's flags: `solver` (a name or a `Solver`), `prior` (a name, a file or a `Prior`),
-    `seed`, `device`, `batch_size`, `format`, `phase`, `study` and `overwrite`; those that describe the data,
-    such as `mask` and `geometry`; and those of a solver that is given by name, such as `nfe`.
+    `seed`, `device`, `batch_size`, `format`, `phase`, `samples`, `keep_samples`, `study` and `overwrite`;
+    those that describe the data, such as `mask` and `geometry`; and those of a solver that is given by name,
+    such as `nfe`.
     Raises `InputError` or `SolverError`, naming the file.
     """
     return _run(source, Hints(**take(Hints, options)), out, progress, options)
@@ -37,10 +39,10 @@ def reconstruct(
 def restore(
     source: Source, out: FilePath | None = None, *, task: str, progress: bool = True, **options: Any
 ) -> Reconstruction:
-    """Denoise, superresolve, deblur or inpaint a NIfTI file, one DICOM stack, or an array.
+    """Denoise, superresolve, deblur, inpaint or dequantise NIfTI, one DICOM stack, a picture or an array.
 
-    `options` are as for `reconstruct`, with `modality`, `noise`, `factor`, `through_plane`, `blur` and `mask`
-    describing the task.
+    `options` are as for `reconstruct`, with `modality`, `noise`, `photons`, `factor`, `through_plane`,
+    `blur`, `kernel` and `mask` describing the task.
     """
     wanted = Restoration(task=task, **take(Restoration, options))
     return _run(source, wanted, out, progress, options)
@@ -49,7 +51,11 @@ def restore(
 def image_source(source: Source) -> Source | Stack:
     """For DICOM, the one stack that the path holds."""
     with naming(path := path_of(source)), reading():
-        return only_stack(path) if path and not (path.is_file() and is_nifti(path)) else source
+        return (
+            only_stack(path)
+            if path and not (path.is_file() and (is_nifti(path) or picture_format(path)))
+            else source
+        )
 
 
 def take(kind: type, options: dict[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,11 @@ class Problem:
         """The classical Gaussian approximation, such as weighted least squares on the logarithm of counts."""
         return self._gaussian(*self.approximation()) if self.likelihood else self
 
+    def compact(self) -> "Problem":
+        """The same problem in its cheapest form, which may leave out what no image could explain."""
+        A, y = (self.operator, self.y) if self.likelihood else self.operator.compact(self.y)
+        return self if A is self.operator else Problem(A, y, self.noise_sigma)
+
     def approximation(self) -> tuple[Tensor, Tensor]:
         """Gaussian stand-ins for `y`, and their variance besides `noise_variance`."""
         assert self.likelihood is not None

@@ -10,17 +10,15 @@ from typing import Any
 import torch
 
 from ddfire_med.io.hints import Hints
-from ddfire_med.io.images.scan import ImageScan, Restoration
-from ddfire_med.io.readers import Scan
+from ddfire_med.io.images.restoration import Restoration
+from ddfire_med.prepare import AnyScan
 from ddfire_med.priors import TrainedPrior
 from ddfire_med.solving import Solving
 
 FORMAT_VERSION = 1
 
 
-def make_record(
-    path: Path | None, scan: Scan | ImageScan, how: Hints | Restoration, run: Solving
-) -> dict[str, Any]:
+def make_record(path: Path | None, scan: AnyScan, how: Hints | Restoration, run: Solving) -> dict[str, Any]:
     """Nothing in it comes from the text of a scan's header, so it holds no patient details."""
     volume, prior = run.plan.volume, run.prior
     figures = {"noise_sigma": run.noise_sigma, "data_residual": run.residual}
@@ -39,6 +37,7 @@ def make_record(
         "solver": {"name": type(run.solver).__name__, "settings": asdict(run.solver)},
         "prior": {"name": prior.name, "sha256": prior.sha256} if isinstance(prior, TrainedPrior) else None,
         "seed": run.seed,
+        "samples": run.draws,
         **{name: [float(f"{value:.4g}") for value in values] for name, values in figures.items()},
         "device": torch.cuda.get_device_name(run.device) if run.device.type == "cuda" else "cpu",
         "versions": dict(versions()),

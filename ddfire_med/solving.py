@@ -1,6 +1,6 @@
 """Runs a solver over the batches of a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ddfire_med.prepare import Batch, Plan
 from ddfire_med.priors import Prior
 from ddfire_med.priors.volumes import Slicewise
 from ddfire_med.solvers import Noise, Solver
+from ddfire_med.uncertainty import deviation
 
 
 class Preview(NamedTuple):
@@ -28,7 +29,7 @@ class Preview(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Solving:
-    """Fills the plan's volume and, if one is given, that of the `phase`."""
+    """Fills the plan's volume and those of the `parts`: `phase`, `std`, and `sample1` onwards."""
 
     plan: Plan
     planes: int
@@ -39,7 +40,8 @@ class Solving:
     device: torch.device
     advance: Callable[[float], object]
     """Is told of progress, in planes."""
-    phase: Volume | None = None
+    parts: Mapping[str, Volume]
+    draws: int = 1
     wants_preview: bool = False
 
     def __post_init__(self) -> None:
@@ -73,20 +75,30 @@ class Solving:
     def _solve(self, batch: Batch) -> None:
         def counted(noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
             assert self.prior is not None
-            self.advance(len(batch.slices) / self.solver.network_calls)
+            self.advance(len(batch.slices) / (self.draws * self.solver.network_calls))
             return self.prior(noisy, sigma)
 
-        prior = None if self.prior is None else Slicewise(counted, self.plan.neighbours)
-        x = self.solver(batch.problem, prior, Noise(self.seed, batch.samples or batch.slices, self.device))
-        image, problem = batch.to_image(x), batch.problem.gaussian
-        if self.phase:
-            self.phase.fill(batch.slices, image.angle().cpu().numpy(), self.across)
-        self.plan.volume.fill(batch.slices, _shown(image), self.across)
+        def draw(number: int) -> Tensor:
+            prior = None if self.prior is None else Slicewise(counted, self.plan.neighbours)
+            noise = Noise(self.seed, batch.samples or batch.slices, self.device, number)
+            return self.solver(batch.problem, prior, noise)
+
+        drawn = list(map(draw, range(self.draws)))
+        x, problem = drawn[0] if self.draws == 1 else torch.stack(drawn).mean(0), batch.problem.gaussian
+        image = batch.to_image(x)
+        found = {"phase": image.angle()} if "phase" in self.parts else {}
+        if self.draws > 1:
+            samples = torch.stack([_magnitude(batch.to_image(each)) for each in drawn])
+            found |= {"std": deviation(samples)} | {f"sample{n}": each for n, each in enumerate(samples, 1)}
+            image = samples[0].where((samples == samples[0]).all(0), samples.mean(0))
+        self._store(self.plan.volume, batch, image)
+        for name, volume in self.parts.items():
+            self._store(volume, batch, found[name])
         misfit = problem.misfit(x) / (problem.measurements * problem.noise_variance)
         self.residual[batch.slices] = batch.by_slice(misfit.sqrt())
         self.noise_sigma[batch.slices] = batch.by_slice(batch.noise_sigma)
 
-        middle = self.plan.volume.planes(self.across).shape[1] // 2
+        middle = (self.planes if batch.store else self.plan.volume.planes(self.across).shape[1]) // 2
         # The first batch stands in, in case the middle plane is never solved.
         if self.wants_preview and (self.preview is None or middle in batch.slices):
             A, at = problem.operator, int(np.abs(np.subtract(batch.slices, middle)).argmin())
@@ -99,6 +111,16 @@ class Solving:
         if self.prior is None:
             self.advance(len(batch.slices))
 
+    def _store(self, volume: Volume, batch: Batch, images: Tensor) -> None:
+        if batch.store:
+            batch.store(volume.image, _shown(images))
+        else:
+            volume.fill(batch.slices, _shown(images), self.across)
+
+
+def _magnitude(image: Tensor) -> Tensor:
+    return image.abs() if image.is_complex() else image
+
 
 def _shown(image: Tensor) -> np.ndarray:
-    return (image.abs() if image.is_complex() else image).cpu().numpy()
+    return _magnitude(image).cpu().numpy()

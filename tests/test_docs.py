@@ -11,7 +11,7 @@ import scans
 
 from ddfire_med import reconstruct
 from ddfire_med.batch.cases import gather
-from ddfire_med.io.images.scan import Restoration
+from ddfire_med.io.images.restoration import Restoration
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

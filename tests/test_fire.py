@@ -234,3 +234,14 @@ def test_no_solver_returns_nan_silently():
 def test_bad_options_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         DDfire(**options)
+
+
+@pytest.mark.parametrize(
+    ("renoise", "low", "high"), [("coloured", 0.9, 1.1), ("white", 1.15, 2), ("none", 0, 0.4)]
+)
+def test_only_coloured_noise_gives_the_prior_the_level_it_is_told(renoise, low, high):
+    A = Matrix(torch.randn(200, 400) / 20, (1, 20, 20))
+    prior = Oracle(truth := white(blank(A, 20)), lambda sigma: 0.3 * sigma**2)
+    FIRE.preset("published", nfe=8, sigma_end=0.1, renoise=renoise)(measured(A, truth, 0.05), prior)
+    for noisy, sigma in prior.calls[1:]:
+        assert low < (noisy - truth).var() / sigma.square().mean() < high

@@ -6,14 +6,17 @@ import torch
 from dense import blank, flat, gap, matrix_of
 
 from ddfire_operators import (
+    CodedDiffraction,
     Composed,
     ConeBeam,
+    Convolution,
     Diagonal,
     FanBeam,
     MaskedFourier,
     Matrix,
     NonCartesianSense,
     NonuniformFourier,
+    OversampledFourier,
     ParallelBeam,
     Projector,
     Sense,
@@ -71,6 +74,13 @@ OPERATORS = {
     ),
     "cone": lambda size: Projector(beam(size, ConeBeam, **FAN, **CONE)),
     "reweighted": lambda size: MaskedFourier(torch.rand(size) < 0.5).weighted(torch.rand(1, 1, *size) + 0.1),
+    "convolution": lambda size: Convolution(torch.rand(2, 3), (2, size[0] - 1, size[1] - 2)),
+    "mirrored convolution": lambda size: Convolution(torch.rand(3, 4), (2, *size), mirrored=True),
+    "oversampled fourier": lambda size: OversampledFourier((2, *size)),
+    "coded diffraction": lambda size: CodedDiffraction((2, *size), 3),
+    "compact sense": lambda size: Sense(maps(size), torch.arange(size[1]) % 3).compact(
+        torch.zeros(1, 3, *size)
+    )[0],
     "separable": lambda size: Separable(gaussian_blur(size[0], 1), torch.rand(3, size[1]), 2),
     "complex separable": lambda size: Separable(
         torch.rand(9, size[0]), torch.eye(size[1]), dtype=torch.complex64

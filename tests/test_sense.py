@@ -112,3 +112,15 @@ def test_a_sigpy_linop_reconstructs_like_our_own_operator(device):
     solver, prior = FIRE(sigma_end=0.01), load_prior("mri", device)
     results = [solver(Problem(A, y, 0.01), prior) for A in (SigPyOperator(linop).to(device), ours)]
     assert gap(*results) < 0.02
+
+
+@pytest.mark.parametrize(("coils", "tolerance"), [(5, 1e-5), (24, 2e-3)])
+def test_the_compact_form_has_the_same_normal_equations(coils, tolerance, device):
+    maps = torch.from_numpy(sigpy.mri.birdcage_maps((coils, 21, 30)))
+    A = Sense(maps, torch.arange(30) % 4 // 2 * (1 + torch.arange(30) % 2)).to(device)
+    x = torch.randn(2, 1, 21, 30, dtype=torch.complex64, device=device)
+    y = A(x) + 0.1 * A.fourier(torch.randn(2, coils, 21, 30, dtype=x.dtype, device=device))
+    small, fewer = A.compact(y)
+    assert fewer.shape == (2, min(coils, 8), 21, 14)
+    assert gap(small.normal(x), A.normal(x)) < tolerance
+    assert gap(small.adjoint(fewer), A.adjoint(y)) < 10 * tolerance

@@ -15,7 +15,7 @@ from ddfire_med.batch.finding import Found
 from ddfire_med.case import Case
 from ddfire_med.errors import InputError, naming, reading
 from ddfire_med.io.hints import FILES, Hints
-from ddfire_med.io.images.scan import Restoration
+from ddfire_med.io.images.restoration import Restoration
 
 _LONGEST_NAME = 200  # bytes
 

@@ -10,6 +10,7 @@ from ddfire_med.io.ct import tiff
 from ddfire_med.io.destination import read_record, result_name
 from ddfire_med.io.images.frames import is_dicom
 from ddfire_med.io.images.nifti import is_nifti
+from ddfire_med.io.images.pictures import SUFFIXES
 from ddfire_med.io.images.series import Stack, stacks
 from ddfire_med.io.readers import is_raw
 
@@ -39,8 +40,11 @@ def raw_data(root: Path, out: Path | None) -> Iterator[Found]:
 
 
 def images(root: Path, out: Path | None) -> Iterator[Found]:
-    """NIfTI files and stacks of DICOM. A file that is neither is tried, and fails, only if it was named."""
-    dicom, nifti = list[Path](), list[Path]()
+    """NIfTI files and stacks of DICOM or, where there are none, pictures: beside scans they are screenshots.
+
+    Any other file is tried, and fails, only if it was named.
+    """
+    dicom, nifti, pictures = list[Path](), list[Path](), list[Path]()
     for path in walk(root, out):
         try:
             if not path.is_file():
@@ -49,9 +53,11 @@ def images(root: Path, out: Path | None) -> Iterator[Found]:
                 dicom.append(path)
             elif ".nii" in path.name.lower() or is_nifti(path):
                 nifti.append(path)
+            elif path.suffix.lower() in SUFFIXES:
+                pictures.append(path)
         except OSError:
             nifti.append(path)  # opening it will say why
-    yield from (_found(path, path, root) for path in nifti or ([] if dicom else [root]))
+    yield from (_found(path, path, root) for path in nifti or ([] if dicom else pictures or [root]))
     for stack in stacks(dicom):
         path = stack.files[0] if stack.fault or root.is_file() else stack.files[0].parent
         yield _found(stack, path, root, stack.label)

@@ -41,5 +41,13 @@ def fingerprint(case: Case, settings: Settings, format: str) -> str:
     ]
     solver = settings.make_solver()
     method = [type(solver).__name__, asdict(solver), sorted(settings.options), settings.prior, settings.seed]
-    facts = [stamps, vars(case.how), method, format, settings.phase, versions()["ddfire-med"]]
+    facts = [
+        stamps,
+        vars(case.how),
+        method,
+        format,
+        settings.parts,
+        settings.samples,
+        versions()["ddfire-med"],
+    ]
     return hashlib.sha256(json.dumps(facts, default=str, sort_keys=True).encode()).hexdigest()

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ddfire_med.io.images.pictures import shown
 from ddfire_med.solving import Preview
 
 SIDE = 320
@@ -18,10 +19,12 @@ def save_preview(preview: Preview, path: Path) -> None:
     panels = [(classical, low, high), (ours, low, high), (ours - classical, -faint, faint)]
     panels.append((residual, -reach * (residual.min() < 0), reach))
 
-    extent = np.multiply(ours.shape, preview.pixel_mm)
+    extent = np.multiply(ours.shape[-2:], preview.pixel_mm)
     size = np.rint(SIDE * extent[::-1] / extent.max()).astype(int).clip(1).tolist()
-    strip = Image.new("L", (4 * SIDE, size[1]))
+    strip = Image.new("RGB", (4 * SIDE, size[1]))
     for number, (values, *window) in enumerate(panels):
-        grey = Image.fromarray(np.interp(values, window, (0, 255)).astype(np.uint8))
-        strip.paste(grey.resize(size, Image.Resampling.BICUBIC), (number * SIDE + (SIDE - size[0]) // 2, 0))
+        strip.paste(
+            shown(values, window).resize(size, Image.Resampling.BICUBIC),
+            (number * SIDE + (SIDE - size[0]) // 2, 0),
+        )
     strip.save(path, "JPEG", quality=85)

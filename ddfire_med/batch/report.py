@@ -1,6 +1,5 @@
 """The page and the table that sum up a run. Neither holds text from a scan's header, or a folder's path."""
 
-import csv
 import os
 from base64 import b64encode
 from collections import Counter
@@ -14,6 +13,7 @@ from jinja2 import Environment, PackageLoader
 from ddfire_med.batch.outcome import DOUBTFUL_RESIDUAL, Outcome
 from ddfire_med.io.atomic import atomic, remove_drafts
 from ddfire_med.io.destination import preview_of
+from ddfire_med.io.tables import write_csv
 from ddfire_med.settings import Settings
 
 _COLUMNS = [field.name for field in fields(Outcome)]
@@ -41,8 +41,7 @@ def write(outcomes: Sequence[Outcome], out: Path, settings: Settings) -> None:
             limit=DOUBTFUL_RESIDUAL,
             picture=picture,
         ).dump(str(page), "utf-8", "backslashreplace")
-        with table.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            csv.writer(file).writerows([_COLUMNS, *(map(_inert, astuple(outcome)) for outcome in ordered)])
+        write_csv(table, [_COLUMNS, *map(astuple, ordered)])
 
 
 def _free(path: Path, start: str) -> Path:
@@ -56,10 +55,3 @@ def _free(path: Path, start: str) -> Path:
                     break
         path = path.with_stem(f"{path.stem.partition('-')[0]}-{number}")
     return path
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )

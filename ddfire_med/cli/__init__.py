@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ddfire_med import plugins
-from ddfire_med.cli import demo, inspect, reconstruct, restore, simulate, train
+from ddfire_med.cli import demo, evaluate, inspect, reconstruct, restore, simulate, train
 from ddfire_med.cli.messages import FAILURES, complain
 
 
@@ -25,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         restore.add_to(commands, arguments)
         inspect.add_to(commands, arguments)
         simulate.add_to(commands)
+        evaluate.add_to(commands)
         train.add_to(commands)
         parsed = parser.parse_args(arguments)
         return parsed.run(parsed)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ddfire_med.batch.cases import Entry
     from ddfire_med.batch.outcome import Outcome
     from ddfire_med.io.hints import Hints
-    from ddfire_med.io.images.scan import Restoration
+    from ddfire_med.io.images.restoration import Restoration
 
 
 def add_command(
@@ -25,7 +25,10 @@ def add_command(
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help=f"{inputs}; folders of them; or a data list")
     add("--out", required=True, type=Path, metavar="DIR", help="receives images, their records, and a report")
-    add("--format", choices=["nifti", "dicom", "npy"], help="default: dicom for DICOM, and otherwise nifti")
+    formats = ["nifti", "dicom", "npy", *["png", "jpeg", "tiff"] * (name == "restore")]
+    add("--format", choices=formats, help="default: that of DICOM or a picture, and otherwise nifti")
+    add("--samples", type=int, metavar="N", help="draw N with ddfire; write their mean, and NAME.std")
+    add("--keep-samples", action="store_true", help="also write NAME.sample1 and so on")
     add("--study", type=Path, metavar="DICOM", help="file a DICOM result under this one's patient and study")
     add("--seed", type=int, default=0, help="default: 0")
     add("--device", default="auto", help="auto (CUDA if there is one), cpu, cuda or cuda:N")
@@ -37,7 +40,10 @@ def add_command(
     plugin_flags.add_to(parser, "prior", arguments, metavar="NAME|PATH", help=text)
     text = "default: fire. With --help, lists that solver's own flags, such as --nfe"
     solvers = plugins.names(plugins.SOLVERS)
-    plugin_flags.add_to(parser, "solver", arguments, default="fire", choices=solvers, help=text)
+    drawing = any(word.partition("=")[0] == "--samples" for word in arguments or sys.argv)
+    plugin_flags.add_to(
+        parser, "solver", arguments, default="ddfire" if drawing else "fire", choices=solvers, help=text
+    )
     return parser
 
 

@@ -1,12 +1,20 @@
 """`ddfire-med simulate`."""
 
 import argparse
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ddfire_med.cli.messages import for_each
 from ddfire_med.errors import InputError, naming, reading
+
+if TYPE_CHECKING:
+    from ddfire_med.evaluation.simulate_ct import CTSimulation
+    from ddfire_med.evaluation.simulate_mri import MRISimulation
+
+_MRI, _CT = (
+    {"sampling", "acceleration", "central", "coils", "noise"},
+    {"beam", "views", "arc", "photons", "image_size"},
+)
 
 
 def add_to(commands: Any) -> None:
@@ -17,7 +25,11 @@ def add_to(commands: Any) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="receives the data and NAME.reference.npy")
     add("--seed", type=int, default=0, help="default: 0")
     add("--overwrite", action="store_true", help="replace existing files")
+    add_flags(parser)
+    parser.set_defaults(run=run)
 
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("MRI", argument_default=argparse.SUPPRESS).add_argument
     add(
         "--sampling",
@@ -41,26 +53,32 @@ def add_to(commands: Any) -> None:
     add("--arc", type=float, metavar="DEGREES", help="default: 180 for parallel rays, and otherwise 360")
     add("--photons", type=float, metavar="N", help="for each ray through air; default: 200000")
     add("--image-size", type=int, metavar="N", help="the reference's longer side; default: the image's own")
-    parser.set_defaults(run=run)
+
+
+def given(parsed: argparse.Namespace) -> set[str]:
+    return vars(parsed).keys() & (_MRI | _CT)
+
+
+def simulations(parsed: argparse.Namespace) -> tuple["MRISimulation", "CTSimulation", str | None]:
+    """Both kinds, and the one that the flags are for."""
+    from ddfire_med.evaluation.simulate_ct import CTSimulation
+    from ddfire_med.evaluation.simulate_mri import MRISimulation
+
+    mri, ct = ({name: vars(parsed)[name] for name in given(parsed) & names} for names in (_MRI, _CT))
+    if mri and ct:
+        raise InputError(f"{min(mri)} is for MRI, and {min(ct)} for CT")
+    meant = "mri" if mri else "ct" if ct else None
+    return MRISimulation(**mri, seed=parsed.seed), CTSimulation(**ct, seed=parsed.seed), meant
 
 
 def run(parsed: argparse.Namespace) -> int:
-    from ddfire_med.evaluation.simulate_ct import CTSimulation
-    from ddfire_med.evaluation.simulate_mri import MRISimulation
     from ddfire_med.io.images.opening import is_ct
 
-    mri, ct = (
-        {field.name: vars(parsed)[field.name] for field in fields(kind) if field.name in vars(parsed)}
-        for kind in (MRISimulation, CTSimulation)
-    )
-    for_mri, for_ct = mri.keys() - ct.keys(), ct.keys() - mri.keys()
-    if for_mri and for_ct:
-        raise InputError(f"{min(for_mri)} is for MRI, and {min(for_ct)} for CT")
-    simulations = MRISimulation(**mri), CTSimulation(**ct)
+    mri, ct, meant = simulations(parsed)
 
     def simulate(path: Path) -> Path:
         with naming(path), reading():
-            wants_ct = bool(for_ct) or (not for_mri and is_ct(path))
-        return simulations[wants_ct].run(path, parsed.out, parsed.overwrite)
+            wants_ct = meant == "ct" if meant else is_ct(path)
+        return (ct if wants_ct else mri).run(path, parsed.out, parsed.overwrite)
 
     return for_each(parsed.inputs, simulate, named_results=True)

@@ -21,6 +21,7 @@ def add_to(commands: Any) -> None:
     add("--out", required=True, type=Path, metavar="FILE", help="the prior, NAME.safetensors")
     add("--modality", required=True, choices=["mri", "ct", "rgb"])
     add("--init", metavar="PATH|scratch", help="default: the bundled prior for the modality")
+    add("--iterates", action="store_true", help="learn what fire shows a prior, instead of white noise")
     add("--steps", type=int, default=2000, metavar="N", help="default: 2000")
     add("--batch-size", type=int, metavar="N", help="for each process; default: 24 on a GPU, 4 on a CPU")
     add("--crop", type=int, metavar="N", help="a multiple of 16; default: 192 on a GPU, 64 on a CPU")

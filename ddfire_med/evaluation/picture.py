@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ddfire_med.io.atomic import atomic
+from ddfire_med.io.images.pictures import shown
 
 WIDTH = 384
 CAPTION = 28
@@ -15,22 +16,26 @@ CAPTION = 28
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """A (rows, columns) image, shown from black to white over `window`."""
+    """A grey or channel-first image, shown from black to white over `window`."""
 
     image: np.ndarray
     window: tuple[float, float]
     caption: str
 
     def draw(self) -> Image.Image:
-        grey = Image.fromarray(np.interp(self.image, self.window, (0, 255)).round().astype(np.uint8))
-        grey = grey.resize((WIDTH, round(WIDTH * grey.height / grey.width)), Image.Resampling.BICUBIC)
-        framed = ImageOps.expand(grey, (2, CAPTION, 2, 2))
-        ImageDraw.Draw(framed).text((8, 6), self.caption, fill=255, font=ImageFont.load_default(16))
+        image = shown(self.image, self.window)
+        image = image.resize(
+            (WIDTH, max(round(WIDTH * image.height / image.width), 1)), Image.Resampling.BICUBIC
+        )
+        framed = ImageOps.expand(image, (2, CAPTION, 2, 2))
+        ImageDraw.Draw(framed).text((8, 6), self.caption, fill="white", font=ImageFont.load_default(16))
         return framed
 
 
 def save_grid(rows: Sequence[Sequence[Panel]], path: Path) -> None:
-    """The rows have equally many panels, and the images in a row have one size."""
-    grid = np.block([[np.asarray(panel.draw()) for panel in row] for row in rows])
+    """The images in a row have one size."""
+    strips = [np.hstack([np.asarray(panel.draw()) for panel in row]) for row in rows]
+    width = max(strip.shape[1] for strip in strips)
+    grid = np.vstack([np.pad(strip, [(0, 0), (0, width - strip.shape[1]), (0, 0)]) for strip in strips])
     with atomic(path) as (draft,):
-        Image.fromarray(grid).save(draft, optimize=True)
+        Image.fromarray(grid).save(draft, compress_level=3)

@@ -14,9 +14,14 @@ from ddfire_med.errors import InputError
 
 @contextmanager
 def atomic(*paths: Path) -> Iterator[list[Path]]:
-    """Yields drafts of files or folders. Once all are complete, they replace `paths` in order."""
+    """Yields drafts of files or folders. Once all are complete, they replace `paths` in order.
+
+    The paths lie in the first one's folder, or one below it.
+    """
     with drafts_for(paths[0]) as folder:
-        drafts = [Path(folder, path.name) for path in paths]
+        drafts = [Path(folder, *path.parts[len(paths[0].parts) - 1 :]) for path in paths]
+        for draft in drafts:
+            draft.parent.mkdir(exist_ok=True)
         yield drafts
         for written in chain(*map(files_of, drafts)):
             with written.open("rb+") as file:

@@ -16,7 +16,7 @@ from ddfire_med.io.stored import Stored, open_arrays
 
 Source = str | PathLike[str] | np.ndarray | Tensor
 
-FILES = ("mask", "maps", "trajectory", "geometry", "flats", "darks")
+FILES = ("mask", "maps", "trajectory", "geometry", "flats", "darks", "kernel")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,6 +13,7 @@ MAX_SLICES = 2**16
 MAX_SLICE_SAMPLES = 2**27
 MAX_VOXELS = 2**32
 MAX_HELD_SAMPLES = 2**32  # a 3D volume, or an array that cannot be read in parts
+MAX_PICTURE_PIXELS = 2**28
 
 
 def check_size(slices: int, image_size: Sequence[int], slice_shape: Sequence[int]) -> None:
@@ -29,6 +30,11 @@ def check_size(slices: int, image_size: Sequence[int], slice_shape: Sequence[int
             f"{slices:,} slices of {tuple(image_size)} are past the limit of {MAX_SLICES:,} slices "
             f"or {MAX_VOXELS:,} voxels"
         )
+
+
+def check_picture(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_PICTURE_PIXELS:
+        raise InputError(f"{width} x {height} is empty, or past the limit of {MAX_PICTURE_PIXELS:,} pixels")
 
 
 def check_coils(coils: int) -> None:

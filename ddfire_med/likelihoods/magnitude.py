@@ -31,5 +31,6 @@ class Magnitude(Likelihood):
         return super().extrinsic(y, mean, per_sample(variance.flatten(1).mean(1), y))
 
     def approximate(self, y: Tensor, vague: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-        """The magnitudes with a phase of zero."""
-        return y.to(vague()[0].dtype), y.new_zeros([1] * y.ndim)
+        """The magnitudes with the phase of the belief's mean: that of an offset, or else zero."""
+        mean = vague()[0]
+        return y * mean.sgn().where(mean != 0, 1), y.new_zeros([1] * y.ndim)

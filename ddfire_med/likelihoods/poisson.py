@@ -75,6 +75,24 @@ class PoissonEmission(Likelihood):
         rate = F.softplus(scaled)
         return y * torch.where(scaled < -30, scaled, rate.log()) - rate / 50
 
+    def moments(self, y: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """After a count, the root of the rate is nearly Gaussian, about a mode that is known."""
+        spread = self.gain**2 * variance
+        pulled, power = self.gain * mean + self.background - spread, 2 * y + 1
+        reach = (pulled**2 + 2 * power * spread).sqrt()
+        mode = torch.where(pulled > 0, (reach + pulled) / 2, power * spread / (reach - pulled)).sqrt()
+        width = 6 * (spread / (4 * reach)).sqrt()
+        nodes = torch.arange(0.5, 14, dtype=y.dtype, device=y.device)[:, None] / 14
+        root = torch.lerp((mode - width).clamp(min=0), mode + width, nodes)
+        rate = root**2
+        weights = root.log_().mul_(power).sub_((rate - pulled).square_().div_(2 * spread)).softmax(0)
+        after = (weights * rate).sum(0)
+        remaining = rate.sub_(after).square_().mul_(weights).sum(0) / self.gain**2
+        after = (after - self.background) / self.gain
+        if (dark := y < 1).any():
+            after[dark], remaining[dark] = super().moments(y[dark], mean[dark], variance[dark])
+        return after, remaining
+
     def approximate(self, y: Tensor, vague: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
         return (y - self.background) / self.gain, neighbourly_mean(y).clamp(min=0.5) / self.gain**2
 

@@ -16,7 +16,7 @@ from ddfire_med.batch.finding import raw_data
 from ddfire_med.case import Case, Reconstruction
 from ddfire_med.errors import InputError, naming
 from ddfire_med.io.hints import Hints
-from ddfire_med.io.images.scan import Restoration
+from ddfire_med.io.images.restoration import Restoration
 from ddfire_med.io.mri.kspace import KSpace
 from ddfire_med.io.readers import open_scan
 from ddfire_med.monai.tensors import to_tensor, to_volume

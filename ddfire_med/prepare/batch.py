@@ -25,6 +25,8 @@ class Batch:
     """The estimated noise of each sample, in the units of the data."""
     samples: list[int] | None = None
     """The numbers of the problem's samples, if they are not the slices: a slab and its margins, or a cone."""
+    store: Callable[[np.ndarray, np.ndarray], None] | None = None
+    """Puts its images into the result's array, if they are not planes of it."""
 
     def by_slice(self, values: Tensor) -> np.ndarray:
         """A figure for each slice, from one for each sample."""
@@ -43,6 +45,8 @@ class Plan:
     """Whether the slices of a batch form a volume, which the prior should see from the side too."""
     findings: dict[str, Any] = field(default_factory=dict)
     """What was estimated for the whole scan, for its record."""
+    task: str | None = None
+    """Chooses among a solver's `tunings`."""
     solver_options: dict[str, Any] = field(default_factory=dict)
     """Options of `fire` that suit this scan better than its defaults."""
 

@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 from ddfire_med.errors import InputError, explain
 from ddfire_med.priors.network import UNet
+from ddfire_med.priors.precision import fastest_dtype
 from ddfire_med.priors.trained import Description, TrainedPrior
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "weights").glob("*.safetensors"))}
@@ -21,8 +22,8 @@ def is_safetensors(path: Path) -> bool:
         return file.read(9)[8:] == b"{"
 
 
-def read_prior(path: Path, device: torch.device) -> TrainedPrior | None:
-    """None if it holds another program's network. Ours runs in float16 on CUDA and in float32 elsewhere."""
+def read_prior(path: Path, device: torch.device, dtype: torch.dtype | None = None) -> TrainedPrior | None:
+    """None if it holds another program's network."""
     try:
         with safe_open(path, "pt") as file:
             if "stem.weight" not in (names := file.keys()) and "format_version" not in (
@@ -43,7 +44,7 @@ def read_prior(path: Path, device: torch.device) -> TrainedPrior | None:
     except RuntimeError as error:
         raise InputError("its tensors do not fit the network that its metadata names") from error
 
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    dtype = dtype or fastest_dtype(device)
     network.to(device, dtype, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
     with path.open("rb") as stream:
         return TrainedPrior(

@@ -41,11 +41,13 @@ def load_prior(
     scheduler: Any = None,
     scale: float | None = None,
     offset: float | None = None,
+    dtype: torch.dtype | None = None,
 ) -> Prior:
     """Load a bundled prior (`mri`, `ct`, `rgb`), a plugin, a file, a folder or a Hugging Face id.
 
     The source may also be a network of diffusers or MONAI with its `scheduler`, or any callable
-    `(noisy, sigma)`. An imported network sees `scale * x + offset`.
+    `(noisy, sigma)`. An imported network sees `scale * x + offset`. One of our own runs in `dtype`,
+    by default the fastest that the device has.
     """
     device = torch.device(device)
     if isinstance(source, str) and source not in BUNDLED and source in plugins.names(plugins.PRIORS):
@@ -62,7 +64,7 @@ def load_prior(
 
     with naming(f"{source}"), reading(), needing_extra():
         path = _path(source)
-        if path.is_file() and is_safetensors(path) and (own := read_prior(path, device)):
+        if path.is_file() and is_safetensors(path) and (own := read_prior(path, device, dtype)):
             return own
         model, manifest = _imported(path)
         scale, offset = (

@@ -57,6 +57,8 @@ class TrainedPrior(nn.Module):
         sigma = per_sample(torch.as_tensor(sigma, dtype=torch.float32, device=noisy.device), noisy)
         if noisy.is_complex() and self.description.channels == ("grey",):
             return self._through_phase(noisy, sigma)
+        if noisy.shape[1] == 1 and len(self.description.channels) == 3 and not noisy.is_complex():
+            return self._through_colour(noisy, sigma)
         self._check(noisy)
         if not noisy.is_complex():
             return self._real(noisy, sigma)
@@ -77,6 +79,14 @@ class TrainedPrior(nn.Module):
         kept = OFF_PHASE**2 / (OFF_PHASE**2 + sigma**2)
         estimate = phase * torch.complex(estimate.reshape(noisy.shape), kept * aligned.imag)
         return estimate, (variance.reshape(noisy.shape) + kept * sigma**2) / 2
+
+    def _through_colour(self, noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        """A grey image is the mean of three channels, whose noise is white if their differences get some."""
+        generator = torch.Generator(noisy.device).manual_seed(0)
+        white = torch.randn(1, 3, *noisy.shape[2:], generator=generator, device=noisy.device)
+        sigma = 3**0.5 * sigma
+        estimate, variance = self._real(noisy + sigma * (white - white.mean(1, keepdim=True)), sigma)
+        return estimate.mean(1, keepdim=True), variance
 
     def _real(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
         lowest, highest = self.description.sigma_range

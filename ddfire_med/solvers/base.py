@@ -1,9 +1,11 @@
 """The solver interface, which built-in and third-party plugins share."""
 
 import math
+import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 import torch
@@ -15,6 +17,9 @@ from ddfire_med.priors import Prior
 from ddfire_med.problem import Problem
 from ddfire_med.solvers.noise import Noise
 
+Tunings = Mapping[str, Mapping[str, Any]]
+TUNINGS: Mapping[str, Tunings] = tomllib.loads(Path(__file__).with_name("tunings.toml").read_text("utf-8"))
+
 
 def option(default: Any, help: str, low: float = -math.inf, high: float = math.inf) -> Any:
     """A solver's field, with the help text of its flag and, for a number, the range that it may take."""
@@ -25,9 +30,13 @@ def option(default: Any, help: str, low: float = -math.inf, high: float = math.i
 class Solver(ABC):
     """A frozen dataclass of options. Each field becomes a command-line flag."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Tunings] = {}
+    tunings: ClassVar[Tunings] = {}
+    """Other defaults for `mri`, `ct` or a natural-image task. A preset sets them aside."""
     modality: ClassVar[str | None] = None
     """`mri` or `ct` for a solver that makes sense for only one of them."""
+    compacts: ClassVar[bool] = False
+    """Whether it takes the problem in its cheapest form, whose operator and data may be of another kind."""
 
     def __post_init__(self) -> None:
         kinds = get_type_hints(type(self))
@@ -54,6 +63,10 @@ class Solver(ABC):
         """How often one solve calls the prior. With 0, no prior is loaded."""
         return getattr(self, "nfe", 0)
 
+    def bundled_prior(self, modality: str, task: str | None) -> str:
+        """The prior that it takes by default."""
+        return modality
+
     @abstractmethod
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
         """The images, (batch, *image_shape). Draw all random numbers from `noise`.
@@ -67,6 +80,7 @@ class Solver(ABC):
         noise = seed if isinstance(seed, Noise) else Noise(seed, range(len(problem.y)), device)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             problem = problem if getattr(self, "glm", False) else problem.gaussian
+            problem = problem.compact() if self.compacts else problem
             images = self.solve(problem, _no_prior if prior is None else prior, noise)
         if not images.isfinite().all():
             raise SolverError(
@@ -79,12 +93,17 @@ def _no_prior(noisy: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
     raise InputError("this solver needs a prior")
 
 
-def make_solver(name: str, preset: str | None = None, **options: Any) -> Solver:
-    """The solver that is registered under `name`, with these options."""
+def make_solver(name: str, preset: str | None = None, task: str | None = None, **options: Any) -> Solver:
+    """The solver that is registered under `name`, with these options on top of those for the task."""
     found = plugins.load(plugins.SOLVERS, name, Solver)
     known = [each.name for each in fields(found)]
     if unknown := sorted(options.keys() - known):
         raise InputError(
             f"the solver {name!r} has no option {unknown[0]!r}; it has: {', '.join(known) or 'none'}"
         )
-    return found(**options) if preset is None else found.preset(preset, **options)
+    if preset is not None:
+        return found.preset(preset, **options)
+    tuned = dict(found.tunings.get(task or "", {}))
+    if options.get("sigma_end", 0) > tuned.get("sigma_start", math.inf):
+        del tuned["sigma_start"]
+    return found(**tuned | options)

@@ -35,6 +35,7 @@ class CGSense(Solver):
     """Least squares by conjugate gradients, with a ridge that follows the noise."""
 
     modality = "mri"
+    compacts = True
     image_sigma: float = option(0.15, "the ridge is (noise sigma / this)^2", 1e-6, 1e6)
     cg_iterations: int = option(30, "iterations of conjugate gradients", 1, 10_000)
 

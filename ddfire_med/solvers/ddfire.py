@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -9,10 +10,13 @@ from ddfire_med.errors import InputError
 from ddfire_med.priors import Prior
 from ddfire_med.priors.flips import Flipping
 from ddfire_med.problem import Problem
-from ddfire_med.solvers.base import option
+from ddfire_med.solvers.annealed import noised
+from ddfire_med.solvers.base import TUNINGS, Tunings, option
 from ddfire_med.solvers.fire import FIRE
 from ddfire_med.solvers.noise import Noise
 from ddfire_med.solvers.schedules import Run, decay, geometric, share_calls
+
+_PAPER = {**FIRE.presets["published"], "nfe": 1000, "sigma_start": 157.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +31,32 @@ class DDfire(FIRE):
     )
     eta: float = option(1.5, "fresh noise in each DDIM step: 0 is none, 1 is ancestral sampling", 0, 100)
 
+    tunings = TUNINGS["ddfire"]
+    presets: ClassVar[Tunings] = {
+        **FIRE.presets,
+        **{
+            name: {**_PAPER, "levels": levels, "delta": delta}
+            for name, (levels, delta) in {
+                "ffhq-box-inpaint": (500, 0.2),
+                "ffhq-gaussian-blur": (650, 0.6),
+                "ffhq-motion-blur": (500, 0.2),
+                "ffhq-superresolve": (500, 0.2),
+                "imagenet-box-inpaint": (100, 0.5),
+                "imagenet-gaussian-blur": (500, 0.2),
+                "imagenet-motion-blur": (500, 0.2),
+                "imagenet-superresolve": (650, 0.6),
+            }.items()
+        },
+        "osf": {**_PAPER, "levels": 20, "delta": 0.0, "eta": 0.85},
+        "cdp": {**_PAPER, "levels": 10, "delta": 0.0, "eta": 0.85},
+    }
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.schedule()
+
+    def bundled_prior(self, modality: str, task: str | None) -> str:
+        return modality
 
     def schedule(self) -> tuple[list[float], list[int], float]:
         """The falling DDIM levels, the number of FIRE iterations at each, and `rho`."""
@@ -44,11 +71,10 @@ class DDfire(FIRE):
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
         sigmas, calls, rho = self.schedule()
         prior = Flipping(prior) if self.flips else prior
-        x = problem.direct_inverse()
-        x = x + sigmas[0] * noise.like(x)
+        x = self.first_image(problem, sigmas[0], noise)
         for sigma, following, count in zip(sigmas, [*sigmas[1:], 0.0], calls, strict=True):
             estimate = self.iterate(problem, prior, noise, x, Run(sigma, rho, count))
             fresh = following * min(self.eta * math.sqrt(1 - (following / sigma) ** 2), 1)
             kept = math.sqrt(following**2 - fresh**2) / sigma
-            x = kept * x + (1 - kept) * estimate + fresh * noise.like(x)
+            x = noised(kept * x + (1 - kept) * estimate, fresh, noise)
         return x

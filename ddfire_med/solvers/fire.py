@@ -1,7 +1,7 @@
 """Fast Iterative REnoising: Bendel, Shastri, Ahmad and Schniter, TMLR 2025. See `docs/method.md`."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -10,43 +10,45 @@ from ddfire_med.errors import InputError
 from ddfire_med.priors import Prior
 from ddfire_med.priors.flips import Flipping
 from ddfire_med.problem import Problem
-from ddfire_med.solvers.base import Solver, option
+from ddfire_med.solvers.annealed import Annealed, noised
+from ddfire_med.solvers.base import TUNINGS, Tunings, option
 from ddfire_med.solvers.data_step import data_step
+from ddfire_med.solvers.hio import HIO
 from ddfire_med.solvers.noise import Noise
 from ddfire_med.solvers.quiet import QuietEnding
 from ddfire_med.solvers.renoising import RENOISING
-from ddfire_med.solvers.schedules import Run, decay, sigma_range
-
-INFLATION = 3.0  # the network is too sure of itself where it has removed aliasing
+from ddfire_med.solvers.schedules import Run
 
 
 @dataclass(frozen=True, kw_only=True)
-class FIRE(Solver):
+class FIRE(Annealed):
     """Estimates the posterior mean: denoise, fit the data, and renoise so that the error is white again."""
 
-    nfe: int = option(25, "network calls", 1, 100_000)
-    sigma_start: float = option(
-        1.0, "the first noise level, unless the data is so noisy that it needs more", 1e-6, 1e6
-    )
-    sigma_end: float = option(0.0, "the last noise level; 0 follows the noise of each slice", 0, 1e6)
+    tunings = TUNINGS["fire"]
     variance: Literal["inflated", "prior", "residual"] = option(
         "inflated",
         "the denoiser's error: its own map widened, its own map, or estimated from the data residual",
     )
-    renoise: Literal["perturb", "coloured", "svd", "svd-free"] = option(
-        "perturb", "perturb the data step, or add coloured noise after it (with an SVD if there is one)"
+    inflation: float = option(3.0, "widens that map, which is too sure where aliasing was removed", 1e-3, 1e3)
+    renoise: Literal["perturb", "coloured", "svd", "svd-free", "white", "none"] = option(
+        "perturb",
+        "perturb the data step, or add noise after it: coloured (with an SVD if there is one), or not",
     )
     antithetic: bool = option(True, "reuse the white noise with its sign changed in every second iteration")
     quiet: float = option(0.25, "the share of the run, at its end, without renoising", 0, 1)
     momentum: float = option(0.35, "extrapolation in the quiet ending", 0, 1)
+    quiet_factor: float = option(1.0, "multiplies the data step's variance in the quiet ending", 1e-3, 1e3)
     flips: bool = option(True, "show the prior a differently flipped or transposed image in each call")
+    average: int = option(1, "the last estimates, each from another flip, that are averaged", 1, 100)
     output: Literal["fitted", "denoised"] = option("fitted", "end with the data step, or just before it")
     glm: bool = option(
         True, "use the data's own likelihood, such as Poisson, and not a Gaussian in its place"
     )
-    cg_iterations: int = option(12, "iterations of conjugate gradients in each data step", 1, 10_000)
+    start: Literal["noised", "plain", "hio"] = option(
+        "noised", "the first image: the classical one with or without noise, or HIO's with noise"
+    )
 
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
+    presets: ClassVar[Tunings] = {
         "published": {
             "sigma_end": 0.01,
             "variance": "residual",
@@ -59,29 +61,33 @@ class FIRE(Solver):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.sigma_end > self.sigma_start:
-            raise InputError("sigma_end must not exceed sigma_start")
-        if self.renoise != "perturb" and self.variance != "residual":
+        if self.renoise in ("coloured", "svd", "svd-free") and self.variance != "residual":
             raise InputError(
                 f"renoise={self.renoise!r} needs one variance for all pixels: variance='residual'"
             )
 
+    def bundled_prior(self, modality: str, task: str | None) -> str:
+        """For raw data, the one that was trained on this solver's own iterates."""
+        usual = (self.variance, self.renoise) == (FIRE.variance, FIRE.renoise) and self.quiet <= 0.5
+        return f"{modality}-fire" if usual and task in ("mri", "ct") else modality
+
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
-        first, last = sigma_range(problem.gaussian, self.sigma_start)
-        r = problem.direct_inverse()
-        r = r + first * noise.like(r)
-        run = Run(first, decay(first, self.sigma_end or last, self.nfe), self.nfe)
+        run = self.run_for(problem)
+        r = self.first_image(problem, run.sigma, noise)
         return self.iterate(problem, Flipping(prior) if self.flips else prior, noise, r, run)
 
     def iterate(self, measured: Problem, prior: Prior, noise: Noise, r: Tensor, run: Run) -> Tensor:
         """Estimate `E[x | r, y]` from `r = x + run.sigma * white noise`."""
-        ending = QuietEnding(measured, run, self.quiet, self.cg_iterations, noise)
+        ending = QuietEnding(measured, run, self.quiet, self.quiet_factor, self.cg_iterations, noise)
         sigma, xhat, white = run.sigma * r.real.new_ones([1] * r.ndim), r, r
+        mean, averaged = torch.zeros_like(r), min(self.average, run.calls)
         for n in range(run.calls):
             # Denoise, make the likelihood Gaussian around the estimate, and judge the error that is left.
             xbar, v = prior(r, sigma)
             problem = measured.near(xbar, v)
             nu = ending.variance(n, self._error_variance(problem, xbar, v, sigma), sigma)
+            if n >= run.calls - averaged:
+                mean += xbar / averaged
             if n == run.calls - 1:
                 break
 
@@ -96,7 +102,11 @@ class FIRE(Solver):
             before, after = RENOISING[self.renoise](problem, v, sigma, white, noise) if t else (0, 0)
             previous, xhat = xhat, data_step(problem, xbar, nu, self.cg_iterations, problem.y + t * before)
             r = xhat + t * after + (1 - t) * self.momentum * (xhat - previous)
-        return xbar if self.output == "denoised" else data_step(problem, xbar, nu, self.cg_iterations)
+        return mean if self.output == "denoised" else data_step(problem, mean, nu, self.cg_iterations)
+
+    def first_image(self, problem: Problem, sigma: Tensor | float, noise: Noise) -> Tensor:
+        x = HIO()(problem, None, noise) if self.start == "hio" else problem.direct_inverse()
+        return x if self.start == "plain" else noised(x, sigma, noise)
 
     def _error_variance(self, problem: Problem, xbar: Tensor, v: Tensor, sigma: Tensor) -> Tensor:
         """`nu`: how far the data step may move each pixel from the denoiser's estimate."""
@@ -104,7 +114,7 @@ class FIRE(Solver):
             return residual_variance(problem, xbar).clamp(min=1e-4 * sigma**2)
         if self.variance == "prior":
             return v
-        return INFLATION * sigma**2 * (v / sigma**2).clamp(0.003, 3).sqrt()
+        return self.inflation * sigma**2 * (v / sigma**2).clamp(0.003, 3).sqrt()
 
 
 def residual_variance(problem: Problem, estimate: Tensor) -> Tensor:

@@ -16,12 +16,14 @@ PASSED_NOISE = 0.38  # times sigma^2
 class QuietEnding:
     """The last `share` of a run."""
 
-    def __init__(self, problem: Problem, run: Run, share: float, cg_iterations: int, noise: Noise) -> None:
+    def __init__(
+        self, problem: Problem, run: Run, share: float, factor: float, cg_iterations: int, noise: Noise
+    ) -> None:
         self._share, self._last = share, max(run.calls - 1, 1)
         if share:
             first = run.sigma * torch.ones_like(problem.noise_variance)
             halfway = first / run.rho ** (self._last * (1 - share / 2) / 2)
-            self._ratio = _quiet_ratio(problem.gaussian, halfway, cg_iterations, noise)
+            self._ratio = factor * _quiet_ratio(problem.gaussian, halfway, cg_iterations, noise)
 
     def loudness(self, n: int) -> float:
         """1 while iteration `n` renoises, and 0 in the ending."""

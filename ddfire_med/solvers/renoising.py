@@ -43,7 +43,17 @@ def coloured(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: 
     return method(problem, nu, sigma, white, noise)
 
 
-RENOISING = {"perturb": perturb, "coloured": coloured, "svd": svd, "svd-free": svd_free}
+def uncoloured(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Added:
+    """For comparison: the whole of `sigma`, as though the data step had left no error."""
+    return 0, sigma * white
+
+
+def none(problem: Problem, nu: Tensor, sigma: Tensor, white: Tensor, noise: Noise) -> Added:
+    return 0, torch.zeros_like(white)
+
+
+RENOISING = {each.__name__.replace("_", "-"): each for each in (perturb, coloured, svd, svd_free, none)}
+RENOISING["white"] = uncoloured
 
 
 def _explained(problem: Problem, nu: Tensor, squares: Tensor) -> Tensor:

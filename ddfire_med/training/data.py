@@ -14,7 +14,9 @@ from ddfire_med.batch import finding
 from ddfire_med.errors import InputError, NotAnatomy, naming, reading
 from ddfire_med.io.hints import Hints
 from ddfire_med.io.images.dicom_reader import Sources
-from ddfire_med.io.images.scan import Restoration, open_image
+from ddfire_med.io.images.pictures import SUFFIXES
+from ddfire_med.io.images.restoration import Restoration
+from ddfire_med.io.images.scan import open_image
 from ddfire_med.io.images.series import Stack
 from ddfire_med.io.mri.kspace import KSpace, is_fully_sampled
 from ddfire_med.io.readers import is_raw, open_scan
@@ -22,7 +24,7 @@ from ddfire_med.pipeline import reconstruct
 from ddfire_med.prepare.images.levels import outside, scale_of
 
 MAX_PIXELS = 2**33
-_PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+_PICTURES = (*SUFFIXES, ".bmp", ".webp")
 
 Subjects = dict[str, list[Tensor]]
 """Each subject's slices, (channels, rows, columns), in float16. MRI with its phase has two channels."""
@@ -67,9 +69,9 @@ def _sources(root: Path, modality: str) -> Iterator[Path | Stack]:
         if path.suffix.lower() in _PICTURES or (modality != "rgb" and is_raw(path)):
             yield path
     if modality != "rgb":
-        yield from (
-            found.source for found in finding.images(root, None) if found.source != root or root.is_file()
-        )
+        for source in (found.source for found in finding.images(root, None)):
+            if isinstance(source, Stack) or not (source.is_dir() or source.suffix.lower() in _PICTURES):
+                yield source
 
 
 def _subject(path: Path, root: Path) -> str:

@@ -8,7 +8,7 @@ from torch import Tensor, distributed, nn
 
 from ddfire_med.errors import SolverError
 from ddfire_med.training.muon import Muon
-from ddfire_med.training.objective import Objective
+from ddfire_med.training.objective import Examples, Objective
 
 
 class Learner:
@@ -28,9 +28,9 @@ class Learner:
         )
         self.steps = 0
 
-    def step(self, x: Tensor, generator: torch.Generator, rate: float) -> None:
+    def step(self, examples: Examples, rate: float) -> None:
         self._loss.zero_grad()
-        self._scaler.scale(self._loss(x, generator)).backward()
+        self._scaler.scale(self._loss(*examples)).backward()
         for optimiser in self._optimisers:
             optimiser.param_groups[0]["lr"] = rate
             self._scaler.unscale_(optimiser)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ddfire_med.priors.precision import fastest_dtype
+
 
 class Muon(torch.optim.Optimizer):
     """Nesterov momentum, made orthogonal, and scaled so that it can share Adam's learning rate."""
@@ -26,7 +28,7 @@ class Muon(torch.optim.Optimizer):
 
 def _orthogonal(matrix: Tensor) -> Tensor:
     """Five Newton-Schulz steps bring the singular values of a wide matrix near 1."""
-    x = matrix.bfloat16() if matrix.is_cuda else matrix
+    x = matrix if fastest_dtype(matrix.device) == torch.float32 else matrix.bfloat16()
     x = x / (x.norm() + 1e-7)
     for _ in range(5):
         gram = x @ x.T

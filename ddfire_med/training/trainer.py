@@ -20,8 +20,9 @@ from ddfire_med.priors.files import write_prior
 from ddfire_med.priors.network import UNet
 from ddfire_med.training import data
 from ddfire_med.training.crops import Crops
+from ddfire_med.training.iterates import rehearse
 from ddfire_med.training.learner import Learner
-from ddfire_med.training.objective import Objective
+from ddfire_med.training.objective import Examples, Objective, noised
 
 _CHECKPOINT_STEPS = 50
 _VALIDATION_SIGMAS = (0.02, 0.1, 0.5)
@@ -33,6 +34,7 @@ class Training:
 
     modality: str
     init: str | None = None
+    iterates: bool = False
     steps: int = 2000
     batch_size: int | None = None
     crop: int | None = None
@@ -49,6 +51,8 @@ class Training:
             raise InputError(
                 "sizes must be positive, crop a multiple of 16, and validation from 0 to below 1"
             )
+        if self.iterates and (self.modality == "rgb" or (self.crop or 64) < 64):
+            raise InputError("iterates needs the modality mri or ct, and a crop of 64 or more")
 
     def run(
         self,
@@ -68,16 +72,16 @@ class Training:
             say = tell if rank == 0 else lambda text: None
             training, held = data.split(data.load(folders, self.modality, say), self.validation, self.seed)
             say(f"{len(training)} subjects for training, and {len(held)} for validation")
-            side = self.crop or (192 if device.type == "cuda" else 64)
+            side = self.crop or (192 if device.type == "cuda" else 160 if self.iterates else 64)
             crops, checks = (Crops(s, self.modality, side, device) if s else None for s in (training, held))
             assert crops is not None
             before = _errors(network.to(device), checks)
             sizes = [[tuple(each.shape), float(each.float().sum())] for s in training.values() for each in s]
             job = hashlib.sha256(json.dumps([asdict(self), sizes]).encode()).hexdigest()
             checkpoint = out.with_suffix(".checkpoint")
-            learner = Learner(Objective(network, self.modality, description.sigma_range).to(device))
+            learner = Learner(Objective(network).to(device))
             _resume(learner, checkpoint, job, overwrite)
-            for step in self._steps(learner, crops, device, rank):
+            for step in self._steps(learner, description, crops, device, rank):
                 if rank == 0 and step % _CHECKPOINT_STEPS == 0:
                     with atomic(checkpoint) as (draft,):
                         torch.save(learner.state() | {"job": job}, draft)
@@ -93,7 +97,9 @@ class Training:
         remove_drafts(out.parent, [out.name, checkpoint.name])
 
     def _network(self) -> tuple[nn.Module, Description]:
-        prior = load_prior(self.modality if self.init in (None, "scratch") else self.init)
+        prior = load_prior(
+            self.modality if self.init in (None, "scratch") else self.init, dtype=torch.float32
+        )
         if not (isinstance(prior, TrainedPrior) and prior.description.modality == self.modality):
             raise InputError(f"{self.init}: only one of our own {self.modality} priors can be fine-tuned")
         if self.init != "scratch":
@@ -108,7 +114,9 @@ class Training:
                 nn.init.zeros_(parameter)
         return network, prior.description
 
-    def _steps(self, learner: Learner, crops: Crops, device: torch.device, rank: int) -> Iterator[int]:
+    def _steps(
+        self, learner: Learner, description: Description, crops: Crops, device: torch.device, rank: int
+    ) -> Iterator[int]:
         """Takes the steps that are left, counting. Each has its own seed, so resuming changes nothing."""
         peak = self.learning_rate or (1e-3 if self.init == "scratch" else 2e-4)
         size, done = self.batch_size or (24 if device.type == "cuda" else 4), learner.steps
@@ -116,7 +124,14 @@ class Training:
             seed = np.random.SeedSequence([self.seed, step, rank]).generate_state(1)[0]
             generator = torch.Generator().manual_seed(int(seed))
             rising, falling = (step + 1) / min(400, 1 + self.steps / 10), (1 - step / self.steps) / 0.7
-            learner.step(crops.draw(size, generator), generator, peak * min(rising, 1, falling))
+            if not self.iterates:
+                examples = noised(crops.draw(size, generator), description, generator)
+            else:
+                if (place := step % _CHECKPOINT_STEPS) == 0:
+                    count = size * min(_CHECKPOINT_STEPS, self.steps - step)
+                    seen = rehearse(learner.average, description, crops, count, generator)
+                examples = Examples(*(each[place * size :][:size] for each in seen))
+            learner.step(examples, peak * min(rising, 1, falling))
             yield learner.steps
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ddfire_operators.linear import LinearOperator, Map, SpectralOperator
 
@@ -58,7 +59,16 @@ class Diagonal(SpectralOperator):
         return function(self.weights.abs() ** 2) * x
 
     def direct_inverse(self, y: Tensor) -> Tensor:
-        return torch.where(self.weights != 0, y / self.weights, 0)
+        """Holes are filled smoothly, since a prior would take a sharp blank for part of the image."""
+        known = self.weights != 0
+        x = torch.where(known, y / self.weights, 0)
+        if x.ndim != 4:
+            return x
+        return (
+            torch.complex(_filled(x.real, known), _filled(x.imag, known))
+            if x.is_complex()
+            else _filled(x, known)
+        )
 
     def weighted(self, weights: Tensor) -> "Diagonal":
         return Diagonal(self.weights * weights)
@@ -89,3 +99,14 @@ class Composed(LinearOperator):
 
     def normal(self, x: Tensor) -> Tensor:
         return self.inner.adjoint(self.outer.normal(self.inner(x)))
+
+
+def _filled(x: Tensor, share: Tensor) -> Tensor:
+    """`x` is an image times the known `share` of each pixel. The rest comes from ever coarser versions."""
+    share = share.to(x.dtype)
+    if max(size := x.shape[-2:]) == 1:
+        return x / share.clamp(min=1e-12)
+    half = (size[0] + 1) // 2, (size[1] + 1) // 2
+    coarse, covered = F.adaptive_avg_pool2d(x, half), F.adaptive_avg_pool2d(share, half)
+    boost = (1 / covered).clamp(max=4)
+    return x + (1 - share) * F.interpolate(_filled(boost * coarse, boost * covered), size, mode="bilinear")

@@ -1,11 +1,15 @@
 """Operators from images to images: blur, downsampling, and filters that whiten noise."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ddfire_operators.batch import geometric_mean
 from ddfire_operators.generic import Diagonal
 from ddfire_operators.linear import LinearOperator, Map, SpectralOperator
+
+FWHM = math.sqrt(8 * math.log(2))  # of a Gaussian, in sigmas
 
 
 class Separable(SpectralOperator):
@@ -56,6 +60,14 @@ def gaussian_blur(size: int, sigma: float) -> Tensor:
 def averaging(size: int, factor: int) -> Tensor:
     """The matrix that makes each of `size` pixels the mean of `factor` finer ones."""
     return torch.eye(size).repeat_interleave(factor, dim=1) / factor
+
+
+def bicubic(size: int, factor: int) -> Tensor:
+    """The matrix that shrinks an axis to `size` as image editors do, with a cubic as wide as the step."""
+    pixels = torch.eye(size * factor)[None, None]
+    return torch.nn.functional.interpolate(pixels, (size, size * factor), mode="bicubic", antialias=True)[
+        0, 0
+    ]
 
 
 class Whitened(LinearOperator):

@@ -66,6 +66,10 @@ class LinearOperator(nn.Module, ABC):
         """This operator followed by real `weights` that broadcast against the measurements."""
         return _Weighted(self, weights)
 
+    def compact(self, y: Tensor) -> tuple["LinearOperator", Tensor]:
+        """An operator and measurements that say as much about the image under white noise, at less cost."""
+        return self, y
+
     def variance(self, pixels: Tensor) -> Tensor | None:
         """The variance of each element of `A x`, from that of independent pixels, if it is easily had."""
         return None

@@ -1,5 +1,6 @@
 """Opens an image, whatever its format."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from ddfire_med.errors import InputError, NotAnatomy, reading
 from ddfire_med.io.images.dicom_reader import read_dicom
 from ddfire_med.io.images.frames import is_dicom
 from ddfire_med.io.images.nifti import is_nifti, read_nifti
+from ddfire_med.io.images.pictures import picture_format, read_picture
 from ddfire_med.io.images.series import Stack, stacks
 from ddfire_med.io.volume import Volume
 
 
 def is_image(path: Path) -> bool:
-    return path.is_file() and (is_dicom(path) or is_nifti(path))
+    return path.is_file() and (is_dicom(path) or is_nifti(path) or picture_format(path) is not None)
 
 
 def only_stack(path: Path) -> Stack:
@@ -27,7 +29,11 @@ def only_stack(path: Path) -> Stack:
     if len(wanted) > 1:
         raise InputError(f"it holds {len(wanted)} stacks of DICOM images; the restore command takes them all")
     if not wanted:
-        raise NotAnatomy(f"{found[0].passed_over}") if found else InputError("neither NIfTI nor DICOM")
+        raise (
+            NotAnatomy(f"{found[0].passed_over}")
+            if found
+            else InputError("neither NIfTI nor DICOM, nor a picture")
+        )
     return wanted[0]
 
 
@@ -37,10 +43,14 @@ def is_ct(path: Path) -> bool:
 
 
 def read_image(source: Path | Stack) -> Volume:
-    """A NIfTI file, a DICOM file, or a folder with one stack of DICOM images."""
+    """A NIfTI file, a grey picture, a DICOM file, or a folder with one stack of DICOM images."""
     with reading():
         if isinstance(source, Path) and source.is_file() and is_nifti(source):
             return read_nifti(source)
+        if isinstance(source, Path) and picture_format(source):
+            if np.ptp((picture := read_picture(source)).image, axis=0).any():
+                raise InputError("it is in colour, so it is no MR or CT image")
+            return replace(picture, image=picture.image[:1])
         return read_dicom(source if isinstance(source, Stack) else only_stack(source))
 
 

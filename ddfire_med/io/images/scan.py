@@ -7,53 +7,15 @@ import numpy as np
 from scipy.ndimage import affine_transform
 
 from ddfire_med.errors import InputError, NotAnatomy, naming, reading
-from ddfire_med.io.hints import Source, described, path_of
+from ddfire_med.io.hints import Source, path_of
 from ddfire_med.io.images.nifti import is_nifti, sidecar
 from ddfire_med.io.images.opening import read_image, slice_axis
+from ddfire_med.io.images.pictures import picture_format
+from ddfire_med.io.images.restoration import Restoration
 from ddfire_med.io.images.series import Stack
 from ddfire_med.io.limits import check_size
 from ddfire_med.io.stored import kind_of
 from ddfire_med.io.volume import Volume
-
-_OPTIONS = {
-    "denoise": (),
-    "superresolve": ("factor", "through_plane"),
-    "deblur": ("blur",),
-    "inpaint": ("mask",),
-}
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Restoration:
-    """`docs/images.md` describes each field."""
-
-    task: str
-    modality: str | None = None
-    noise: float | None = None
-    factor: int | None = None
-    through_plane: bool | None = None
-    blur: float | None = None
-    mask: Source | None = None
-
-    def __post_init__(self) -> None:
-        if self.task not in _OPTIONS:
-            raise InputError(f"task must be one of {', '.join(_OPTIONS)}, not {self.task!r}")
-        for task, names in _OPTIONS.items():
-            if task != self.task and (given := [name for name in names if getattr(self, name) is not None]):
-                raise InputError(f"{given[0]} applies to {task}, not to {self.task}")
-        if self.modality not in (None, "mri", "ct"):
-            raise InputError(f"modality must be mri or ct, not {self.modality!r}")
-        if self.factor not in (None, *range(2, 9)):
-            raise InputError("factor must be a whole number from 2 to 8")
-        if not all(value is None or 0 < value < np.inf for value in (self.noise, self.blur)):
-            raise InputError("noise and blur must be positive")
-        if self.task == "deblur" and self.blur is None:
-            raise InputError(
-                "deblur needs --blur, the full width of the blur at half its height, in millimetres"
-            )
-
-    def described(self) -> dict[str, Any]:
-        return described(vars(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +42,13 @@ class ImageScan:
 
 def open_image(source: Source | Stack | Volume, wanted: Restoration) -> ImageScan:
     """Raises `NotAnatomy` for images that no prior of ours should touch."""
+    if wanted.task == "dequantise" or wanted.kernel is not None or wanted.photons:
+        raise InputError("dequantise, kernel and photons are for pictures, not for MRI or CT")
     if isinstance(source, Stack):
         volume, format, path = read_image(source), "DICOM", None
     elif path := path_of(source):
-        volume, format = read_image(path), "NIfTI" if path.is_file() and is_nifti(path) else "DICOM"
+        volume = read_image(path)
+        format = "NIfTI" if path.is_file() and is_nifti(path) else (picture_format(path) or "DICOM").upper()
     else:
         volume, format = source if isinstance(source, Volume) else in_memory(source), "array"
     if np.iscomplexobj(volume.image):
@@ -149,6 +114,8 @@ def _modality(volume: Volume, given: str | None) -> str:
     like_ct = _has_air(volume) and (np.abs(values) < 200).mean() > 0.005
     if (modality := volume.modality or ("ct" if like_ct else given)) is None:
         raise InputError("nothing in it says whether it is MRI or CT; give --modality mri or --modality ct")
+    if modality == "rgb":
+        raise InputError("the modality rgb is for pictures")
     if modality == "mri" and np.percentile(values, 1) < -0.2 * np.percentile(values, 99):
         raise InputError("it has large negative values, so it is no MR magnitude image")
     return modality

@@ -40,6 +40,11 @@ class Stack:
     def files(self) -> list[Path]:
         return list(dict.fromkeys(path for path, _ in self.frames))
 
+    @property
+    def path(self) -> Path:
+        """Its file, or the folder of its files."""
+        return self.files[0] if len(self.files) == 1 else self.files[0].parent
+
 
 class _Kind(NamedTuple):
     passed_over: str | None

@@ -42,7 +42,7 @@ def plan(scan: Sinogram, rows: Sequence[int] | None = None) -> Plan:
     if counts:
         findings |= {"units_per_photon": counts.units_per_photon, "electronic_noise": counts.electronic_noise}
     neighbours = scan.slice_spacing_mm is not None and len(scan) >= FEWEST_NEIGHBOURS
-    return Plan(_blank_volume(scan), partial(_batches, found, neighbours), neighbours, findings)
+    return Plan(_blank_volume(scan), partial(_batches, found, neighbours), neighbours, findings, "ct")
 
 
 def _blank_volume(scan: Sinogram) -> Volume:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ddfire_med.errors import InputError
+
 PATCH = 16
 _FLAT = 0.3  # the share of patches that are taken to hold noise alone
 _COARSE = 2.3  # cycles per patch below which anatomy outweighs noise even in those
@@ -49,6 +51,25 @@ def rician_sigma(images: Tensor) -> float:
     # Summing many coils raises the background's mean but not its deviation, so the mean is no guide.
     quietest = deviation[dark].quantile(0.25)
     return min(tissue, float(deviation[dark & (deviation < 1.3 * quietest + 1e-9)].median()))
+
+
+def picture_sigma(image: Tensor, usable: Tensor, finest: bool) -> float:
+    """The noise in (channels, rows, columns), from up to 16 windows of it: all of it, or its `finest` grain.
+
+    A camera's channels share much of their noise. So it is that of brightness or colour, whichever is more.
+    """
+    if min(image.shape[1:]) < 8:
+        raise InputError("it is too small to show its noise; give --noise")
+    (height, down), (width, along) = (
+        (side := min(n, 256), max(side, (n - side) // 3)) for n in image.shape[1:]
+    )
+    windows, usable = (
+        x.unfold(1, height, down).unfold(2, width, along).flatten(1, 2) for x in (image, usable[None])
+    )
+    mixes = [[1.0, 1, 1], [1, 0, -1], [1, -2, 1]] if len(image) == 3 else [[1.0]]
+    opponents = torch.tensordot(F.normalize(torch.tensor(mixes)), windows, 1)
+    spectra = (noise_spectrum(x[:, None], usable[0, :, None]) for x in opponents)
+    return max(float((power.quantile(0.25) if finest else power.mean()).sqrt()) for power in spectra)
 
 
 def colour(spectrum: Tensor, size: tuple[int, ...]) -> Tensor:

@@ -17,9 +17,7 @@ from ddfire_med.prepare.images.levels import CT_MARGIN, Levels, measure, outside
 from ddfire_med.prepare.images.noise import colour
 from ddfire_med.problem import Problem
 from ddfire_operators import Diagonal, LinearOperator, Separable, Whitened
-from ddfire_operators.images import averaging, gaussian_blur
-
-_FWHM = math.sqrt(8 * math.log(2))  # in sigmas
+from ddfire_operators.images import FWHM, averaging, gaussian_blur
 
 
 def plan(scan: ImageScan) -> Plan:
@@ -70,7 +68,7 @@ def _degradation(scan: ImageScan, size: tuple[int, ...], dtype: torch.dtype) -> 
         return Diagonal(torch.ones(1, 1, *size, dtype=dtype))
     if scan.wanted.blur and (mm := scan.volume.voxel_mm):
         matrices = [
-            gaussian_blur(n, scan.wanted.blur / _FWHM / mm[a]) for n, a in zip(size, axes, strict=True)
+            gaussian_blur(n, scan.wanted.blur / FWHM / mm[a]) for n, a in zip(size, axes, strict=True)
         ]
     else:
         matrices = [averaging(n, scan.factors[a]) for n, a in zip(size, axes, strict=True)]

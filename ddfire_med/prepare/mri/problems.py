@@ -32,7 +32,7 @@ Fourier = MaskedFourier | NonuniformFourier
 def plan(scan: KSpace) -> Plan:
     shape = (len(scan.volumes), *scan.shape) if len(scan.volumes) > 1 else scan.shape
     volume = Volume(np.zeros(shape, np.float32), "magnitude", scan.voxel_mm, scan.affine, "mri")
-    return Plan(volume, partial(_batches, scan))
+    return Plan(volume, partial(_batches, scan), task="mri")
 
 
 def _batches(scan: KSpace, device: torch.device, size: int | None) -> Iterator[Batch]:

@@ -8,6 +8,7 @@ from torch import Tensor
 from ddfire_operators.batch import inner
 from ddfire_operators.linear import LinearOperator, Map
 from ddfire_operators.mri.cartesian import MaskedFourier
+from ddfire_operators.mri.lines import Lines, row_coils
 from ddfire_operators.mri.nonuniform import NonuniformFourier
 
 
@@ -67,13 +68,22 @@ class Sense(CoilEncoding):
     """Cartesian MRI, equal to `sigpy.mri.linop.Sense(maps, weights=weights)` for each sample.
 
     K-space is (batch, coils, rows, columns). `weights`, usually a mask, broadcasts to (rows, columns).
-    A `MaskedFourier` that was already made from it may stand in for it.
+    An operator that was already made from it may stand in for it.
     """
 
     def __init__(self, maps: Tensor, weights: Tensor | LinearOperator) -> None:
         if isinstance(weights, Tensor):
             weights = MaskedFourier(weights.to(maps.device).broadcast_to(maps.shape[-2:]))
         super().__init__(maps, weights)
+
+    def compact(self, y: Tensor) -> tuple[LinearOperator, Tensor]:
+        """Where whole lines are skipped, each row of the image is a problem of its own."""
+        fourier = self.fourier
+        if not isinstance(fourier, MaskedFourier) or fourier.axes != (-1,):
+            return self, y
+        lines = Lines(fourier.sampled[0, 0, 0].real, self.image_shape[1])
+        maps, y = row_coils(self.maps, lines(fourier.direct_inverse(y)))
+        return Sense(maps, lines), y
 
     def preconditioner(self, ridge: Tensor) -> Map:
         mean_diagonal = self.diagonal.view(-1, 1, 1, 1) / math.prod(self.image_shape[1:])

@@ -1,0 +1,1 @@
+"""Measurements for `docs/benchmarks.md`. Run them with `./dev bench [NAME...]`."""
