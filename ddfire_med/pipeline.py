@@ -1,5 +1,6 @@
 """The Python interface: one input to one result."""
 
+import warnings
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,8 @@ def _run(
     with tqdm(total=len(opened.scan), desc=path and path.name, disable=not progress, **_BAR) as bar:
         result, _ = opened.solve(lambda planes: bar.update(min(planes, bar.total - bar.n)))
         bar.update(bar.total - bar.n)
+    if note := result.record["doubt"]:
+        warnings.warn(f"{case.title or 'the array'}: {note}", RuntimeWarning, stacklevel=3)
     if opened.destination:
         opened.write(result)
     return result

@@ -14,6 +14,7 @@ from ddfire_med.io.images.restoration import Restoration
 from ddfire_med.prepare import AnyScan
 from ddfire_med.priors import TrainedPrior
 from ddfire_med.solving import Solving
+from ddfire_med.trust import doubt
 
 FORMAT_VERSION = 1
 
@@ -22,6 +23,8 @@ def make_record(path: Path | None, scan: AnyScan, how: Hints | Restoration, run:
     """Nothing in it comes from the text of a scan's header, so it holds no patient details."""
     volume, prior = run.plan.volume, run.prior
     figures = {"noise_sigma": run.noise_sigma, "data_residual": run.residual}
+    figures |= {"line_residual": run.line_residual} if run.line_residual.any() else {}
+    wander = run.plan.findings.get("wander_pixels", 0)
     return {
         "format_version": FORMAT_VERSION,
         "use": "research only, not for diagnosis",
@@ -39,6 +42,7 @@ def make_record(path: Path | None, scan: AnyScan, how: Hints | Restoration, run:
         "seed": run.seed,
         "samples": run.draws,
         **{name: [float(f"{value:.4g}") for value in values] for name, values in figures.items()},
+        "doubt": None if prior is None else doubt(run.residual, run.line_residual, wander),
         "device": torch.cuda.get_device_name(run.device) if run.device.type == "cuda" else "cpu",
         "versions": dict(versions()),
     }

@@ -14,7 +14,7 @@ from ddfire_med.prepare import Batch, Plan
 from ddfire_med.priors import Prior
 from ddfire_med.priors.volumes import Slicewise
 from ddfire_med.solvers import Noise, Solver
-from ddfire_med.uncertainty import deviation
+from ddfire_med.trust import deviation, residuals
 
 
 class Preview(NamedTuple):
@@ -45,7 +45,7 @@ class Solving:
     wants_preview: bool = False
 
     def __post_init__(self) -> None:
-        self.noise_sigma, self.residual = np.zeros((2, self.planes))
+        self.noise_sigma, self.residual, self.line_residual = np.zeros((3, self.planes))
         self.preview: Preview | None = None
         self._done = np.zeros(self.planes, bool)
 
@@ -94,8 +94,10 @@ class Solving:
         self._store(self.plan.volume, batch, image)
         for name, volume in self.parts.items():
             self._store(volume, batch, found[name])
-        misfit = problem.misfit(x) / (problem.measurements * problem.noise_variance)
-        self.residual[batch.slices] = batch.by_slice(misfit.sqrt())
+        overall, worst = residuals(problem, x)
+        self.residual[batch.slices] = batch.by_slice(overall)
+        if self.plan.task == "mri":
+            self.line_residual[batch.slices] = batch.by_slice(worst)
         self.noise_sigma[batch.slices] = batch.by_slice(batch.noise_sigma)
 
         middle = (self.planes if batch.store else self.plan.volume.planes(self.across).shape[1]) // 2

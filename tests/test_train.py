@@ -139,3 +139,16 @@ def test_every_kind_of_source_comes_in_on_the_priors_scale_by_subject(tmp_path):
     scans.write_fastmri(tmp_path / "raw.h5", scans.kspace(images) * scans.lines(48))
     with pytest.raises(InputError, match=r"raw\.h5: it is undersampled"):
         data.load([tmp_path], "mri", told.append)
+
+
+@pytest.mark.parametrize("modality", ["mri", "ct"])
+def test_training_on_iterates_lowers_the_error_of_fire_on_another_subject(modality, tmp_path, capsys):
+    for name, size in (("a", 60), ("b", 56)):
+        images = pictures.anatomy(4, (size, 64))
+        pictures.write_nifti(
+            tmp_path / f"{name}.nii.gz", images if modality == "mri" else 1000 * (images - 1)
+        )
+    flags = ["--modality", modality, "--init", modality, "--iterates", "--steps", 20, "--crop", 64]
+    assert pictures.run("train", tmp_path, *flags, "--out", tmp_path / "out/p.safetensors") == 0
+    before, after = map(float, re.search(r"in fire: from (\S+) to (\S+)", capsys.readouterr().err).groups())
+    assert after < 0.99 * before

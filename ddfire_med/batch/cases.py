@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ddfire_med.io.hints import FILES, Hints
 from ddfire_med.io.images.restoration import Restoration
 
 _LONGEST_NAME = 200  # bytes
+_NUMBERS = ("noise", "photons", "factor", "through_plane", "blur", "centre", "image_size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ def gather(inputs: Sequence[Path], out: Path, how: Hints | Restoration, study: P
     for given in inputs:
         for root, keys in _data_list(given) if given.suffix.lower() == ".json" else [(given, {})]:
             with naming(given), reading():
-                own = replace(how, **{f.name: keys[f.name] for f in fields(how) if f.name in keys})
+                own = _with_keys(how, keys)
                 members = list(search(root, out))
             for each in members:
                 case = Case(each.source, own, "", keys.get("study", study))
@@ -65,6 +67,19 @@ def _data_list(path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
                 key: path.parent / keys[key] for key in (*FILES, "study") if isinstance(keys.get(key), str)
             }
             yield from ((path.parent / source, keys | files) for source in sources)
+
+
+def _with_keys(how: Hints | Restoration, keys: dict[str, Any]) -> Hints | Restoration:
+    """Keys of other programs are ignored, but not one that looks like a slip for one of ours."""
+    names, given = [field.name for field in fields(how)], {}
+    for key, value in keys.items():
+        if (name := key.strip().lower().replace("-", "_")) in names:
+            given[name] = json.loads(value.lower()) if name in _NUMBERS and isinstance(value, str) else value
+        elif (close := get_close_matches(name, names, 1, 0.8)) and name != f"{close[0]}s":
+            raise InputError(f"it has the key {key!r}; is that {close[0]!r}?")
+    if isinstance(given.get("modality"), str):
+        given["modality"] = given["modality"].lower()
+    return replace(how, **given)
 
 
 def _names(found: Sequence[Found]) -> list[str]:

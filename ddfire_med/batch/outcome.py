@@ -6,8 +6,6 @@ from typing import Any, Literal, Self
 
 Status = Literal["failed", "doubtful", "done", "passed over"]
 
-DOUBTFUL_RESIDUAL = 1.4
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -24,13 +22,10 @@ class Outcome:
 
     @classmethod
     def of(cls, name: str, image: str, record: dict[str, Any], earlier: bool = False) -> Self:
-        """A result is doubtful if a solver with a prior could not explain the data of some slice."""
-        residuals = [value for value in record["data_residual"] if value] or [0]
-        bad = sum(value > DOUBTFUL_RESIDUAL for value in residuals) if record["prior"] else 0
-        note = f"the model does not explain the data of {bad} of {len(residuals)} slices" if bad else ""
+        residuals, note = [value for value in record["data_residual"] if value] or [0], record["doubt"] or ""
         shape = " x ".join(map(str, record["shape"]))
         figures = (record["unit"], round(median(residuals), 2), record["seconds"])
-        return cls(name, "doubtful" if bad else "done", note, image, shape, *figures, earlier)
+        return cls(name, "doubtful" if note else "done", note, image, shape, *figures, earlier)
 
     def urgency(self) -> tuple[int, float]:
         """Sorts what needs a look first."""

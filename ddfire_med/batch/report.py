@@ -10,11 +10,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
-from ddfire_med.batch.outcome import DOUBTFUL_RESIDUAL, Outcome
+from ddfire_med.batch.outcome import Outcome
 from ddfire_med.io.atomic import atomic, remove_drafts
 from ddfire_med.io.destination import preview_of
 from ddfire_med.io.tables import write_csv
 from ddfire_med.settings import Settings
+from ddfire_med.trust import DOUBTFUL_RESIDUAL
 
 _COLUMNS = [field.name for field in fields(Outcome)]
 _PAGE_START = "<!doctype html><!-- ddfire-med report -->"

@@ -24,7 +24,12 @@ def add_to(commands: Any) -> None:
     add("--iterates", action="store_true", help="learn what fire shows a prior, instead of white noise")
     add("--steps", type=int, default=2000, metavar="N", help="default: 2000")
     add("--batch-size", type=int, metavar="N", help="for each process; default: 24 on a GPU, 4 on a CPU")
-    add("--crop", type=int, metavar="N", help="a multiple of 16; default: 192 on a GPU, 64 on a CPU")
+    add(
+        "--crop",
+        type=int,
+        metavar="N",
+        help="a multiple of 16; default: 192 on a GPU; on a CPU 64, or 160 with --iterates",
+    )
     add("--learning-rate", type=float, metavar="RATE", help="default: 0.0002, or 0.001 from scratch")
     add("--validation", type=float, default=0.1, metavar="SHARE", help="of the subjects; default: 0.1")
     add("--seed", type=int, default=0, help="default: 0")

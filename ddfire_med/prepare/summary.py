@@ -17,7 +17,7 @@ def summarise(scan: Scan) -> dict[str, str]:
     return {
         "format": scan.format,
         **facts,
-        "default": f"fire with the {scan.modality} prior; 2D images to solve: {len(scan)}",
+        "default": f"fire with the {scan.modality}-fire prior; 2D images to solve: {len(scan)}",
     }
 
 

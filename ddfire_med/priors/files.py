@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from ddfire_med.errors import InputError, explain
 from ddfire_med.priors.network import UNet
@@ -56,4 +56,4 @@ def write_prior(
     network: torch.nn.Module, description: Description, notes: Mapping[str, str], path: Path
 ) -> None:
     weights = {name: tensor.half().contiguous().cpu() for name, tensor in network.state_dict().items()}
-    save_file(weights, path, description.model_dump(round_trip=True) | dict(notes))
+    path.write_bytes(save(weights, description.model_dump(round_trip=True) | dict(notes)))

@@ -43,7 +43,7 @@ def load_prior(
     offset: float | None = None,
     dtype: torch.dtype | None = None,
 ) -> Prior:
-    """Load a bundled prior (`mri`, `ct`, `rgb`), a plugin, a file, a folder or a Hugging Face id.
+    """Load a bundled prior by name, a plugin, a file, a folder or a Hugging Face id.
 
     The source may also be a network of diffusers or MONAI with its `scheduler`, or any callable
     `(noisy, sigma)`. An imported network sees `scale * x + offset`. One of our own runs in `dtype`,

@@ -23,8 +23,7 @@ def rehearse(
 ) -> Examples:
     """`count` of the prior's inputs, in random order, from solving random scans with the network as it is."""
     rng = np.random.default_rng(int(torch.randint(2**31, (), generator=generator)))
-    device = next(network.parameters()).device
-    prior = Flipping(TrainedPrior(deepcopy(network).to(fastest_dtype(device)), description, "", ""))
+    prior = Flipping(_as_prior(network, description))
     seen: list[Examples] = []
     weights: list[float] = []
 
@@ -45,8 +44,25 @@ def rehearse(
     drawn = torch.multinomial(torch.tensor(weights), count, generator=generator)
     drawn = drawn[torch.randperm(count, generator=generator)]
     clean, noisy, sigma = (torch.cat(each)[drawn] for each in zip(*seen, strict=True))
-    turned = (torch.arange(count, device=device) % 2 == 1).view(-1, 1, 1, 1)
+    turned = (torch.arange(count, device=clean.device) % 2 == 1).view(-1, 1, 1, 1)
     return Examples(clean.where(turned, clean.mT), noisy.where(turned, noisy.mT), sigma)
+
+
+def reconstruction_error(network: nn.Module, description: Description, crops: Crops) -> float:
+    """The geometric mean of `fire`'s root mean square error, on the same few scans each time."""
+    rng, generator, prior = (
+        np.random.default_rng(0),
+        torch.Generator().manual_seed(0),
+        _as_prior(network, description),
+    )
+    scans = (random_scan(crops.draw(SLICES, generator), rng) for _ in range(6))
+    errors = [_parts(FIRE(nfe=10)(problem, prior) - truth).square().mean() for problem, truth in scans]
+    return float(torch.stack(errors).log().mean().div(2).exp())
+
+
+def _as_prior(network: nn.Module, description: Description) -> TrainedPrior:
+    fast = deepcopy(network).to(fastest_dtype(next(network.parameters()).device))
+    return TrainedPrior(fast, description, "", "")
 
 
 def _parts(x: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from ddfire_med.priors.files import write_prior
 from ddfire_med.priors.network import UNet
 from ddfire_med.training import data
 from ddfire_med.training.crops import Crops
-from ddfire_med.training.iterates import rehearse
+from ddfire_med.training.iterates import reconstruction_error, rehearse
 from ddfire_med.training.learner import Learner
 from ddfire_med.training.objective import Examples, Objective, noised
 
@@ -75,7 +75,7 @@ class Training:
             side = self.crop or (192 if device.type == "cuda" else 160 if self.iterates else 64)
             crops, checks = (Crops(s, self.modality, side, device) if s else None for s in (training, held))
             assert crops is not None
-            before = _errors(network.to(device), checks)
+            before = self._errors(network.to(device), description, checks)
             sizes = [[tuple(each.shape), float(each.float().sum())] for s in training.values() for each in s]
             job = hashlib.sha256(json.dumps([asdict(self), sizes]).encode()).hexdigest()
             checkpoint = out.with_suffix(".checkpoint")
@@ -87,19 +87,31 @@ class Training:
                         torch.save(learner.state() | {"job": job}, draft)
         if rank:
             return
-        after = _errors(learner.average, checks)
-        for sigma in after:
-            tell(f"validation error at sigma {sigma}: from {before[sigma]:.4f} to {after[sigma]:.4f}")
-        notes = {"init": Path(self.init or self.modality).stem, "subjects": len(training), "errors": after}
+        after = self._errors(learner.average, description, checks)
+        for kind in after:
+            where = "in fire" if self.iterates else f"at sigma {kind}"
+            tell(f"validation error {where}: from {before[kind]:.4f} to {after[kind]:.4f}")
+        notes = {"init": Path(self._start).stem, "subjects": len(training), "errors": after}
         with atomic(out) as (draft,):
             write_prior(learner.average, description, {"training": json.dumps(asdict(self) | notes)}, draft)
         checkpoint.unlink(missing_ok=True)
         remove_drafts(out.parent, [out.name, checkpoint.name])
 
-    def _network(self) -> tuple[nn.Module, Description]:
-        prior = load_prior(
-            self.modality if self.init in (None, "scratch") else self.init, dtype=torch.float32
+    @property
+    def _start(self) -> str:
+        return self.init or self.modality + "-fire" * self.iterates
+
+    def _errors(self, network: nn.Module, description: Description, crops: Crops | None) -> dict[str, float]:
+        if crops is None:
+            return {}
+        return (
+            {"fire": reconstruction_error(network, description, crops)}
+            if self.iterates
+            else _denoising_errors(network, crops)
         )
+
+    def _network(self) -> tuple[nn.Module, Description]:
+        prior = load_prior(self.modality if self.init == "scratch" else self._start, dtype=torch.float32)
         if not (isinstance(prior, TrainedPrior) and prior.description.modality == self.modality):
             raise InputError(f"{self.init}: only one of our own {self.modality} priors can be fine-tuned")
         if self.init != "scratch":
@@ -159,15 +171,13 @@ def _processes(device: torch.device) -> Iterator[int]:
 
 
 @torch.no_grad()
-def _errors(network: nn.Module, crops: Crops | None) -> dict[float, float]:
+def _denoising_errors(network: nn.Module, crops: Crops) -> dict[str, float]:
     """The root mean square error on the same crops and noise each time."""
-    if crops is None:
-        return {}
     generator = torch.Generator().manual_seed(0)
     x = crops.draw(32, generator)
     noise = torch.randn(x.shape, generator=generator).to(x.device)
     return {
-        sigma: float(
+        f"{sigma}": float(
             (network(x + sigma * noise, x.new_full((1, 1, 1, 1), sigma))[0] - x).square().mean().sqrt()
         )
         for sigma in _VALIDATION_SIGMAS

@@ -24,22 +24,29 @@ def noise_curve(integrals: Tensor) -> Tensor:
     return torch.empty_like(by_rank).scatter_(1, order, by_rank).view_as(integrals)
 
 
-def inconsistency(integrals: np.ndarray, variance: np.ndarray, geometry: Geometry) -> float:
+def inconsistency(integrals: np.ndarray, variance: np.ndarray, geometry: Geometry) -> tuple[float, float]:
     """The error in a ray, beyond noise of this variance, that the views' mass and first moment betray.
 
     Beam hardening, scatter and drift are smooth, so roughness misses them. Without them the mass is the same
     in every view, and the moment swings as a sine.
+
+    The second figure is how far, in pixels, the centre of mass wanders from that sine. Motion keeps
+    the mass, so as much error as the mass shows is put down to other causes.
     """
     distance = geometry.rays()[1].numpy()
     if not wholly_in_view(integrals):
-        return 0.0
-    excess = []
+        return 0.0, 0.0
+    excess, wander = [], 0.0
     for order in (0, 1):
         weights = np.gradient(distance) * distance**order
-        weights /= np.linalg.norm(weights)
+        weights /= (length := np.linalg.norm(weights))
         waves = harmonics(geometry, order)
         if (freedom := len(waves) - waves.shape[1]) >= 8:
             moments = integrals @ weights
             misfit = moments - waves @ np.linalg.lstsq(waves, moments)[0]
             excess.append(misfit @ misfit / freedom - 2 * np.mean(variance @ weights**2))
-    return float(np.sqrt(max(np.mean(excess), 0))) if excess else 0.0
+            if order and (mass := np.mean(integrals @ np.gradient(distance))):
+                wander = (
+                    np.sqrt(max(excess[-1] - max(excess[0], 0), 0)) * length / abs(mass) / geometry.pixel_mm
+                )
+    return float(np.sqrt(max(np.mean(excess), 0))) if excess else 0.0, float(wander)

@@ -39,6 +39,7 @@ def plan(scan: Sinogram, rows: Sequence[int] | None = None) -> Plan:
     findings: dict[str, Any] = {"centre": round(geometry.centre, 2), "grid": list(found.grid.image_shape)}
     findings["arc_deg"] = round(float(np.ptp(geometry.angles_deg)), 2)
     findings["inconsistency"] = round(found.model_error, 5)
+    findings["wander_pixels"] = round(found.wander, 2)
     if counts:
         findings |= {"units_per_photon": counts.units_per_photon, "electronic_noise": counts.electronic_noise}
     neighbours = scan.slice_spacing_mm is not None and len(scan) >= FEWEST_NEIGHBOURS

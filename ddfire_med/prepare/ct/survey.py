@@ -24,6 +24,8 @@ class Survey:
     """The detector row that shows most of the object."""
     model_error: float
     """What the scan's own inconsistency says of the error in a line integral."""
+    wander: float
+    """How far the object seems to move between views, in pixels."""
 
 
 def survey(scan: Sinogram, rows: Sequence[int] | None = None) -> Survey:
@@ -54,5 +56,6 @@ def survey(scan: Sinogram, rows: Sequence[int] | None = None) -> Survey:
         variance = noise_curve(torch.from_numpy(row.integrals[None]))[0].numpy()
     else:
         variance = gain * np.exp(row.integrals) / row.beam
-    error = inconsistency(row.integrals, variance, geometry)
-    return Survey(replace(scan, geometry=geometry), grid, fullest, error)
+    return Survey(
+        replace(scan, geometry=geometry), grid, fullest, *inconsistency(row.integrals, variance, geometry)
+    )

@@ -49,6 +49,3 @@ def gridded_block(samples: Tensor, encoding: NonuniformFourier) -> Tensor:
         lambda x: fourier.normal(x) + ridge * x, fourier.adjoint(values), lambda x: x, 30
     )
     return fft(images)[:, 0, centre(side, block[0]), centre(side, block[1])].unflatten(0, samples.shape[:2])
-
-
-RIDGE = 0.01

@@ -66,7 +66,11 @@ def load(scan: KSpace, index: int, device: torch.device) -> Loaded | None:
         return Loaded(index, samples, weights)
     candidate, block = _calibration(plane, index, rows, device)
     return Loaded(
-        index, samples, weights, block, weights.max() == 1 and np.array_equal(candidate, plane.samples)
+        index,
+        samples,
+        weights,
+        block,
+        weights.max() == 1 and (candidate is plane.samples or np.array_equal(candidate, plane.samples)),
     )
 
 
