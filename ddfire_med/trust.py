@@ -9,8 +9,8 @@ from ddfire_med.problem import Problem
 DOUBTFUL_RESIDUAL = 1.4
 DOUBTFUL_LINE = 1.6
 DOUBTFUL_WANDER = 0.5
-WIDENING = 1.0
-POOLED = 5  # pixels a side
+WIDENING = 2.25  # a sample of ddfire lies between the mean and a true draw
+POOLING = {5: 0.6, 41: 0.4}  # the shares of the variance from squares with these sides
 
 
 def residuals(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,5 +40,7 @@ def doubt(overall: np.ndarray, lines: np.ndarray, wander: float) -> str | None:
 def deviation(samples: Tensor) -> Tensor:
     """`samples` is (count, ..., rows, columns). A few samples say little of one pixel, so neighbours pool."""
     own = samples.var(0).nan_to_num()
-    pooled = smoothed(own.flatten(0, -3)[:, None], POOLED).view_as(own)
-    return WIDENING * ((own > 0) * (own + pooled) / 2 * (1 + 1 / len(samples))).sqrt()
+    pooled = sum(
+        share * smoothed(own.flatten(0, -3)[:, None], side).view_as(own) for side, share in POOLING.items()
+    )
+    return WIDENING * ((own > 0) * pooled * (1 + 1 / len(samples))).sqrt()

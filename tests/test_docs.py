@@ -110,7 +110,9 @@ def test_commands_run(text, workspace):
             assert "monai.bundle" in line, f"nothing runs {line}"
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "tutorials/README.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "tutorials/README.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
