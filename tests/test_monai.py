@@ -133,7 +133,7 @@ def test_an_evaluator_reconstructs_and_segments_even_under_autocast(tmp_path, de
     evaluator.run()
     assert evaluator.state.metrics["dice"] > 0.9
     with torch.autocast(device.type, torch.bfloat16):
-        images = inferer(next(iter(loader))["image"], load_prior("ct", device))
+        images = inferer(next(iter(loader))["image"], load_prior("ct-fire", device))
     np.testing.assert_allclose(
         images[0, 0, ..., 0].T, reconstruct(paths[0], nfe=8, device=device).image[0], atol=1e-2
     )

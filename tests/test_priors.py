@@ -50,7 +50,8 @@ def test_priors_denoise_real_images_and_know_their_error(device):
 
 def test_each_file_describes_itself():
     channels = {name: load_prior(path).description.channels for name, path in BUNDLED.items()}
-    assert channels == {"ct": ("attenuation",), "mri": ("real", "imaginary"), "rgb": ("red", "green", "blue")}
+    plain = {"ct": ("attenuation",), "mri": ("real", "imaginary"), "rgb": ("red", "green", "blue")}
+    assert channels == plain | {"ct-fire": plain["ct"], "mri-fire": plain["mri"]}
     assert load_prior("rgb").description.sigma_range == (0.005, 80)
 
 
@@ -65,7 +66,7 @@ def test_any_size_and_sigma_gives_finite_values(size, sigma, device):
 
 
 def test_tiles_match_the_whole_image(monkeypatch):
-    prior, noisy = load_prior("ct"), torch.rand(1, 1, 40, 601)
+    prior, noisy = load_prior("ct", dtype=torch.float32), torch.rand(1, 1, 40, 601)
     whole = prior(noisy, 0.3)
     monkeypatch.setattr(trained, "TILE", 160)
     torch.testing.assert_close(prior(noisy, 0.3), whole, atol=1e-3, rtol=0)

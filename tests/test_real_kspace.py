@@ -10,10 +10,11 @@ import torch
 import twixtools
 from dense import gap
 
-from ddfire_med import FIRE, InputError, load_prior, reconstruct
+from ddfire_med import InputError, load_prior, reconstruct
 from ddfire_med.io.hints import Hints
 from ddfire_med.io.readers import open_scan
 from ddfire_med.prepare import prepare
+from ddfire_med.solvers import make_solver
 
 
 @pytest.fixture
@@ -79,9 +80,8 @@ def test_withheld_samples_of_a_real_brain_are_predicted_better_than_by_bart(shar
 
     with open_scan(given, Hints()) as scan:
         (batch,) = prepare(scan).batches(torch.device("cpu"), None)
-    ours = error(
-        batch.problem.operator.coil_images(FIRE()(batch.problem, load_prior("mri")))[0].numpy(), kspace
-    )
+    image = make_solver("fire", task="mri")(batch.problem, load_prior("mri-fire"))
+    ours = error(batch.problem.operator.coil_images(image)[0].numpy(), kspace)
 
     scans.write_cfl(tmp_path / "k.cfl", given.transpose(1, 2, 0)[:, :, None])
     subprocess.run(["bart", "ecalib", "-m1", "k", "maps"], cwd=tmp_path, check=True)

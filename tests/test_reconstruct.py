@@ -12,6 +12,7 @@ from dense import gap
 
 from ddfire_med import FIRE, InputError, load_prior, reconstruct
 from ddfire_med.priors import BUNDLED
+from ddfire_med.solvers import make_solver
 
 IMAGE = scans.phantom(57, 48)[None]
 HU = 1000 * (scans.phantom(48, 48) - 1)
@@ -169,7 +170,11 @@ def test_arrays_tensors_and_files_give_one_image(tmp_path):
         scans.write_fastmri(tmp_path / "no suffix", samples * mask), nfe=4, device="cpu"
     ).image
     with torch.autocast("cpu"):
-        settings = {"solver": FIRE(nfe=4), "prior": load_prior("mri"), "device": "cpu"}
+        settings = {
+            "solver": make_solver("fire", task="mri", nfe=4),
+            "prior": load_prior("mri-fire"),
+            "device": "cpu",
+        }
         given = reconstruct(torch.from_numpy(samples).cdouble(), mask=torch.from_numpy(mask), **settings)
     assert np.array_equal(given.image, expected)
 
@@ -203,7 +208,7 @@ def test_the_record_says_how_the_image_was_made_and_not_of_whom(tmp_path):
     record = json.loads(text)
     assert "PATIENT-NAME" not in text
     assert np.array_equal(np.load(tmp_path / "a.npy"), result.image)
-    assert record["prior"]["sha256"] == hashlib.sha256(BUNDLED["mri"].read_bytes()).hexdigest()
+    assert record["prior"]["sha256"] == hashlib.sha256(BUNDLED["mri-fire"].read_bytes()).hexdigest()
     assert record["versions"]["torch"].startswith(torch.__version__.split("+")[0])
     assert record["noise_sigma"] == pytest.approx([0.05], rel=0.1)
     assert record["data_residual"] == pytest.approx([0.95], abs=0.15)

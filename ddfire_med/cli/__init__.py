@@ -15,7 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="ddfire-med",
         description="Reconstruct MRI and CT with a diffusion prior. For research, not diagnosis.",
-        epilog="; ".join(f"{kind}: {', '.join(names)}" for kind, names in offered.items() if names),
+        epilog="\n".join(f"{kind}: {', '.join(names)}" for kind, names in offered.items() if names),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('ddfire-med')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -1,6 +1,5 @@
 """Where a result goes: never over an input or someone else's file, and never half written."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ddfire_med.digest import digest
 from ddfire_med.io.atomic import atomic, drafts_for, files_of, refuse_to_replace
 from ddfire_med.io.formats import SUFFIXES
 
@@ -54,7 +54,9 @@ class Destination:
             return None
         paths = {self.folder / name: digest for name, digest in output["sha256"].items()}
         return (
-            self._earlier if all(p.exists() and _digest(p) == digest for p, digest in paths.items()) else None
+            self._earlier
+            if all(p.exists() and digest(files_of(p)) == sha for p, sha in paths.items())
+            else None
         )
 
     def write(
@@ -78,7 +80,7 @@ class Destination:
                 "written": sorted({*earlier, self.record.name, *(path.name for path in paths)}),
                 "input_path_sha256": self.origin,
                 "fingerprint": fingerprint,
-                "sha256": {draft.name: _digest(draft) for draft in drafts},
+                "sha256": {draft.name: digest(files_of(draft)) for draft in drafts},
             }
             text.write_text(json.dumps(record | {"output": output}, indent=2, default=str) + "\n", "utf-8")
 
@@ -97,11 +99,3 @@ def read_record(path: Path) -> dict[str, Any]:
         return record if record["output"].keys() >= {"written", "input_path_sha256"} else {}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return {}
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    for file in files_of(path):
-        with file.open("rb") as stream:
-            hashlib.file_digest(stream, lambda: digest)
-    return digest.hexdigest()

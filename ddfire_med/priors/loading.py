@@ -1,6 +1,5 @@
 """From whatever names a prior to the prior."""
 
-import hashlib
 import json
 import re
 from os import PathLike
@@ -11,6 +10,7 @@ import torch
 from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from ddfire_med import plugins
+from ddfire_med.digest import digest
 from ddfire_med.errors import InputError, explain, naming, reading
 from ddfire_med.priors.base import Prior, PriorPlugin
 from ddfire_med.priors.calibration import Calibrated, Denoiser
@@ -71,7 +71,7 @@ def load_prior(
             manifest.scale if scale is None else scale,
             manifest.offset if offset is None else offset,
         )
-        return model.as_prior(Path(source).stem, _digest(path), device, scale, offset)
+        return model.as_prior(Path(source).stem, digest(_model_files(path)), device, scale, offset)
 
 
 def _path(source: str | PathLike[str]) -> Path:
@@ -109,10 +109,6 @@ def _imported(path: Path) -> tuple[Model, _Manifest]:
     return from_monai.build(manifest.network, manifest.scheduler, path / manifest.weights), manifest
 
 
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    for file in [path] if path.is_file() else sorted(path.rglob("*")):
-        if file == path or file.suffix in (*_WEIGHTS, ".json"):
-            with file.open("rb") as stream:
-                hashlib.file_digest(stream, lambda: digest)
-    return digest.hexdigest()
+def _model_files(path: Path) -> list[Path]:
+    inside = [file for file in sorted(path.rglob("*")) if file.suffix in (*_WEIGHTS, ".json")]
+    return inside if path.is_dir() else [path]
