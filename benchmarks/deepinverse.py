@@ -69,7 +69,7 @@ def main(device: torch.device) -> None:
 
     grids = {
         "diffpir": [{"lambda_": weight, "zeta": zeta} for weight, zeta in product((0.3, 1, 3, 7), (0.5, 1))],
-        "dps": [{"weight": weight} for weight in (1, 3, 10, 30)],
+        "dps": [{"weight": weight} for weight in (0.1, 0.3, 1, 3)],
     }
     head("Task", "Solver", "Our PSNR", "DeepInverse's", "Its best setting")
     for task, (name, grid) in product(("random-inpaint", "gaussian-blur", "superresolve"), grids.items()):

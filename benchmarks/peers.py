@@ -58,7 +58,7 @@ class Slices:
         solver, prior = make_solver("fire", task="mri", nfe=nfe), load_prior("mri-fire", self.device)
         return lambda: solver(Problem(Sense(self.maps, self.mask), self.y, NOISE), prior)
 
-    def deepinverse(self) -> Callable[[], Tensor]:
+    def deepinverse(self, weight: float = 1.5) -> Callable[[], Tensor]:
         """Its DiffPIR clips to its own range, so ours is shrunk into that."""
         import deepinv
 
@@ -70,7 +70,7 @@ class Slices:
         y = y + physics.A(torch.full((len(y), 2, SIDE, SIDE), 0.5, device=self.device))
         plain = Denoiser(load_prior("mri", self.device, dtype=torch.float32 if y.is_cpu else None), reach)
         solver = deepinv.sampling.DiffPIR(
-            plain, deepinv.optim.L2(), NOISE / (2 * reach), 25, 1.0, 5.0, device=self.device
+            plain, deepinv.optim.L2(), NOISE / (2 * reach), 25, zeta=1.0, lambda_=weight, device=self.device
         )
         return lambda: torch.view_as_complex(
             (reach * (2 * solver(y, physics) - 1)).movedim(1, -1).contiguous()
