@@ -18,23 +18,20 @@ CALLS = 25
 
 
 class Denoiser(deepinv.models.Denoiser):
-    """DeepInverse's images lie from 0 to 1, and stand for `reach * (2 u - 1)` on our scale."""
+    """DeepInverse's images lie from 0 to 1, and stand for `2 u - 1` on our scale."""
 
-    def __init__(self, prior: Prior, reach: float = 1.0) -> None:
+    def __init__(self, prior: Prior) -> None:
         super().__init__()
-        self.prior, self.reach = prior, reach
+        self.prior = prior
 
     def forward(self, u: Tensor, sigma: Tensor | float, **unused: object) -> Tensor:
-        x, sigma = (
-            self.reach * (2 * u.float() - 1),
-            2 * self.reach * torch.as_tensor(sigma).float().to(u.device),
-        )
+        x, sigma = 2 * u.float() - 1, 2 * torch.as_tensor(sigma).float().to(u.device)
         if u.shape[1] == 2:
             estimate = self.prior(torch.complex(x[:, :1], x[:, 1:]), sigma)[0]
             estimate = torch.cat([estimate.real, estimate.imag], dim=1)
         else:
             estimate = self.prior(x, sigma)[0]
-        return (estimate / self.reach + 1) / 2
+        return (estimate + 1) / 2
 
 
 def theirs(name: str, problem: Problem, prior: Prior, **options: float) -> Tensor:

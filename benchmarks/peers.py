@@ -58,23 +58,21 @@ class Slices:
         solver, prior = make_solver("fire", task="mri", nfe=nfe), load_prior("mri-fire", self.device)
         return lambda: solver(Problem(Sense(self.maps, self.mask), self.y, NOISE), prior)
 
-    def deepinverse(self, weight: float = 1.5) -> Callable[[], Tensor]:
-        """Its DiffPIR clips to its own range, so ours is shrunk into that."""
+    def deepinverse(self) -> Callable[[], Tensor]:
+        """Its images lie from 0 to 1, and stand for `2 u - 1` on our scale."""
         import deepinv
 
         from benchmarks.deepinverse import Denoiser
 
-        reach, mask = 2.0, self.mask.expand(SIDE, SIDE).float()
+        mask = self.mask.expand(SIDE, SIDE).float()
         physics = deepinv.physics.MultiCoilMRI(mask, self.maps, (SIDE, SIDE), device=self.device)
-        y = torch.stack([self.y.real, self.y.imag], dim=1) / (2 * reach)
+        y = torch.stack([self.y.real, self.y.imag], dim=1) / 2
         y = y + physics.A(torch.full((len(y), 2, SIDE, SIDE), 0.5, device=self.device))
-        plain = Denoiser(load_prior("mri", self.device, dtype=torch.float32 if y.is_cpu else None), reach)
+        plain = Denoiser(load_prior("mri", self.device, dtype=torch.float32 if y.is_cpu else None))
         solver = deepinv.sampling.DiffPIR(
-            plain, deepinv.optim.L2(), NOISE / (2 * reach), 25, zeta=1.0, lambda_=weight, device=self.device
+            plain, deepinv.optim.L2(), NOISE / 2, 25, zeta=1.0, lambda_=15, device=self.device
         )
-        return lambda: torch.view_as_complex(
-            (reach * (2 * solver(y, physics) - 1)).movedim(1, -1).contiguous()
-        )[:, None]
+        return lambda: torch.complex(*(2 * solver(y, physics) - 1).split(1, dim=1))
 
 
 def mri(device: torch.device) -> None:

@@ -152,3 +152,28 @@ def test_training_on_iterates_lowers_the_error_of_fire_on_another_subject(modali
     assert pictures.run("train", tmp_path, *flags, "--out", tmp_path / "out/p.safetensors") == 0
     before, after = map(float, re.search(r"in fire: from (\S+) to (\S+)", capsys.readouterr().err).groups())
     assert after < 0.99 * before
+
+
+def test_blending_keeps_a_share_of_the_change(tmp_path):
+    pictures.write_nifti(tmp_path / "a.nii.gz", 1000 * (pictures.anatomy(2, (64, 64)) - 1))
+
+    def weights(prior):
+        return torch.cat([each.flatten() for each in load_prior(prior, dtype=torch.float32).parameters()])
+
+    changes = []
+    for blend in (1, 0.25):
+        flags = [
+            "--modality",
+            "ct",
+            "--steps",
+            2,
+            "--learning-rate",
+            0.01,
+            "--blend",
+            blend,
+            "--device",
+            "cpu",
+        ]
+        assert pictures.run("train", tmp_path, *flags, "--out", out := tmp_path / f"{blend}.safetensors") == 0
+        changes.append(weights(out) - weights("ct"))
+    assert (changes[1] - changes[0] / 4).norm() < 0.02 * changes[0].norm()

@@ -31,6 +31,13 @@ def add_to(commands: Any) -> None:
         help="a multiple of 16; default: 192 on a GPU; on a CPU 64, or 160 with --iterates",
     )
     add("--learning-rate", type=float, metavar="RATE", help="default: 0.0002, or 0.001 from scratch")
+    add(
+        "--blend",
+        type=float,
+        default=1.0,
+        metavar="SHARE",
+        help="how much of the change to the weights is kept; default: 1",
+    )
     add("--validation", type=float, default=0.1, metavar="SHARE", help="of the subjects; default: 0.1")
     add("--seed", type=int, default=0, help="default: 0")
     add("--device", default="auto", help="auto (CUDA if there is one), cpu, cuda or cuda:N")

@@ -39,6 +39,7 @@ class Training:
     batch_size: int | None = None
     crop: int | None = None
     learning_rate: float | None = None
+    blend: float = 1.0
     validation: float = 0.1
     seed: int = 0
 
@@ -51,6 +52,8 @@ class Training:
             raise InputError(
                 "sizes must be positive, crop a multiple of 16, and validation from 0 to below 1"
             )
+        if not 0 < self.blend <= 1 or (self.blend < 1 and self.init == "scratch"):
+            raise InputError("blend must be above 0 and at most 1, and needs a prior to start from")
         if self.iterates and (self.modality == "rgb" or (self.crop or 64) < 64):
             raise InputError("iterates needs the modality mri or ct, and a crop of 64 or more")
 
@@ -87,6 +90,8 @@ class Training:
                         torch.save(learner.state() | {"job": job}, draft)
         if rank:
             return
+        for trained, start in zip(learner.average.parameters(), self._network()[0].parameters(), strict=True):
+            trained.data.lerp_(start.data.to(device), 1 - self.blend)
         after = self._errors(learner.average, description, checks)
         for kind in after:
             where = "in fire" if self.iterates else f"at sigma {kind}"
