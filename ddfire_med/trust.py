@@ -9,6 +9,7 @@ from ddfire_med.problem import Problem
 DOUBTFUL_RESIDUAL = 1.4
 DOUBTFUL_LINE = 1.6
 DOUBTFUL_WANDER = 0.5
+MODEL_ERROR = 0.02  # of a line's signal, which even good coil maps miss; it shows where noise is faint
 WIDENING = 2.25  # a sample of ddfire lies between the mean and a true draw
 POOLING = {5: 0.6, 41: 0.4}  # the shares of the variance from squares with these sides
 
@@ -18,10 +19,12 @@ def residuals(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor]:
 
     Lines lie along the last axis. Motion in MRI spoils a few, and vanishes in the mean of all.
     """
-    left = (problem.y - problem.operator(x)).reshape(len(x), -1, problem.y.shape[-1])
-    sums = (left * left.conj()).real.sum(1) / problem.noise_variance.flatten()[:, None]
+    y = problem.y.reshape(len(x), -1, problem.y.shape[-1])
+    left = y - problem.operator(x).reshape(y.shape)
+    sums, signal = ((v * v.conj()).real.sum(1) / problem.noise_variance.flatten()[:, None] for v in (left, y))
     counts = (left != 0).sum(1).clamp(min=1) * (1 + left.is_complex())
-    worst = (sums / counts).sqrt() - 2 / counts.sqrt()  # less what chance gives a short line
+    chance = 2 / counts.sqrt()  # how far noise alone lifts a short line
+    worst = (sums / (counts + MODEL_ERROR**2 * signal)).sqrt() - chance
     return (sums.sum(1) / problem.measurements.flatten()).sqrt(), worst.amax(1).clamp(min=0)
 
 

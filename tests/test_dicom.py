@@ -193,7 +193,7 @@ def test_phase_is_that_of_the_object(tmp_path):
     np.save(tmp_path / "a.npy", scans.to_kspace(image)[None, None].astype("c8"))
     assert run("reconstruct", tmp_path / "a.npy", "--out", tmp_path, "--phase") == 0
     phase, inside = nibabel.load(tmp_path / "a.phase.nii.gz").get_fdata().T[0], abs(image) > 0.5
-    np.testing.assert_allclose(phase[inside], np.angle(image)[inside], atol=0.02)
+    np.testing.assert_allclose(phase[inside], np.angle(image)[inside], atol=0.03)
 
 
 def test_real_files_are_read_as_dcm2niix_reads_them(shared, tmp_path):

@@ -96,7 +96,9 @@ def test_slices_may_be_empty_or_sampled_differently():
 def test_noise_free_data_and_a_dead_coil_are_harmless():
     samples = scans.kspace(IMAGE, sigma=0) * scans.lines(48)
     with_dead_coil = np.concatenate([samples, 0 * samples[:, :1]], axis=1)
-    assert gap(reconstruct(with_dead_coil).image, IMAGE) < 0.04
+    result = reconstruct(with_dead_coil)
+    assert gap(result.image, IMAGE) < 0.04
+    assert result.record["doubt"] is None
 
 
 def test_pure_noise_gives_no_anatomy():

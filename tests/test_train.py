@@ -160,20 +160,9 @@ def test_blending_keeps_a_share_of_the_change(tmp_path):
     def weights(prior):
         return torch.cat([each.flatten() for each in load_prior(prior, dtype=torch.float32).parameters()])
 
-    changes = []
+    changes, flags = [], ["--modality=ct", "--steps=2", "--learning-rate=0.01", "--overwrite"]
     for blend in (1, 0.25):
-        flags = [
-            "--modality",
-            "ct",
-            "--steps",
-            2,
-            "--learning-rate",
-            0.01,
-            "--blend",
-            blend,
-            "--device",
-            "cpu",
-        ]
-        assert pictures.run("train", tmp_path, *flags, "--out", out := tmp_path / f"{blend}.safetensors") == 0
+        out = tmp_path / "p.safetensors"
+        assert pictures.run("train", tmp_path, *flags, "--blend", blend, "--out", out) == 0
         changes.append(weights(out) - weights("ct"))
     assert (changes[1] - changes[0] / 4).norm() < 0.02 * changes[0].norm()
