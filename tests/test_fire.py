@@ -245,3 +245,14 @@ def test_only_coloured_noise_gives_the_prior_the_level_it_is_told(renoise, low, 
     FIRE.preset("published", nfe=8, sigma_end=0.1, renoise=renoise)(measured(A, truth, 0.05), prior)
     for noisy, sigma in prior.calls[1:]:
         assert low < (noisy - truth).var() / sigma.square().mean() < high
+
+
+def test_a_large_budget_is_shared_between_runs_whose_errors_average_out():
+    A = OPERATORS["weighted"]((8, 8))
+    truth = white(blank(A, 200))
+    problem, errors = measured(A, truth, 3.0), []
+    for run_length in (0, 5):
+        oracle = Oracle(truth, lambda sigma: 0.01 + 0 * sigma)
+        errors.append(gap(FIRE(nfe=23, run_length=run_length, flips=False)(problem, oracle), truth))
+        assert len(oracle.calls) == 23
+    assert errors[1] == pytest.approx(errors[0] / 2, rel=0.1)

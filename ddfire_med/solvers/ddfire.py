@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ddfire_med.errors import InputError
 from ddfire_med.priors import Prior
-from ddfire_med.priors.flips import Flipping
 from ddfire_med.problem import Problem
 from ddfire_med.solvers.annealed import noised
 from ddfire_med.solvers.base import TUNINGS, Tunings, option
@@ -68,9 +67,8 @@ class DDfire(FIRE):
         except ValueError as error:
             raise InputError(f"nfe is {self.nfe}, but {error}") from error
 
-    def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
+    def once(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
         sigmas, calls, rho = self.schedule()
-        prior = Flipping(prior) if self.flips else prior
         x = self.first_image(problem, sigmas[0], noise)
         for sigma, following, count in zip(sigmas, [*sigmas[1:], 0.0], calls, strict=True):
             estimate = self.iterate(problem, prior, noise, x, Run(sigma, rho, count))

@@ -1,6 +1,6 @@
 """Fast Iterative REnoising: Bendel, Shastri, Ahmad and Schniter, TMLR 2025. See `docs/method.md`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import torch
@@ -40,6 +40,9 @@ class FIRE(Annealed):
     quiet_factor: float = option(1.0, "multiplies the data step's variance in the quiet ending", 1e-3, 1e3)
     flips: bool = option(True, "show the prior a differently flipped or transposed image in each call")
     average: int = option(1, "the last estimates, each from another flip, that are averaged", 1, 100)
+    run_length: int = option(
+        0, "twice this many calls or more are shared between runs, which are averaged; 0 is never", 0, 100_000
+    )
     output: Literal["fitted", "denoised"] = option("fitted", "end with the data step, or just before it")
     glm: bool = option(
         True, "use the data's own likelihood, such as Poisson, and not a Gaussian in its place"
@@ -72,9 +75,14 @@ class FIRE(Annealed):
         return f"{modality}-fire" if usual and task in ("mri", "ct") else modality
 
     def solve(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
+        prior = Flipping(prior) if self.flips else prior
+        count = max(self.nfe // (self.run_length or self.nfe), 1)
+        runs = (replace(self, nfe=(self.nfe + n) // count).once(problem, prior, noise) for n in range(count))
+        return sum(runs, next(runs)) / count
+
+    def once(self, problem: Problem, prior: Prior, noise: Noise) -> Tensor:
         run = self.run_for(problem)
-        r = self.first_image(problem, run.sigma, noise)
-        return self.iterate(problem, Flipping(prior) if self.flips else prior, noise, r, run)
+        return self.iterate(problem, prior, noise, self.first_image(problem, run.sigma, noise), run)
 
     def iterate(self, measured: Problem, prior: Prior, noise: Noise, r: Tensor, run: Run) -> Tensor:
         """Estimate `E[x | r, y]` from `r = x + run.sigma * white noise`."""
