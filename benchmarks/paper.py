@@ -15,6 +15,8 @@ from ddfire_med.evaluation.tasks import TASKS
 from ddfire_med.solvers.fire import residual_variance
 from ddfire_operators import Composed, Diagonal
 
+BUDGETS = (10, 20, 50)
+
 
 def main(device: torch.device) -> None:
     photos = [
@@ -61,13 +63,13 @@ def main(device: torch.device) -> None:
 
     hidden = Composed(Diagonal(torch.ones_like(problem.y[:1])), problem.operator)  # it offers no spectrum
     for label, each in (("SVD", problem), ("CG", Problem(hidden, problem.y, problem.noise_sigma))):
-        points = []
-        for nfe in (10, 20, 50):
+        taken = []
+        for nfe in BUDGETS:
             started, sample = time.perf_counter(), DDfire.preset("published", nfe=nfe)(each, prior)
-            points.append((time.perf_counter() - started, psnr(sample)))
-        times.plot(*zip(*points, strict=True), "o-", label=label)
-        row(f"`ddfire`, 50 calls, {label}", *points[-1][::-1])
-    times.set(title="DDfire at 10, 20 and 50 calls", xlabel="seconds", ylabel="PSNR, dB")
+            taken.append(time.perf_counter() - started)
+        times.plot(BUDGETS, taken, "o-", label=label)
+        row(f"`ddfire`, {nfe} calls, {label}", psnr(sample), taken[-1])
+    times.set(title="DDfire's run time: gaussian-blur", xlabel="network calls", ylabel="seconds", ylim=0)
     for axes in figure.axes:
         axes.legend()
     figure.savefig(Path(__file__).parents[1] / "docs/figures/paper.png", dpi=80)

@@ -253,6 +253,7 @@ def test_a_large_budget_is_shared_between_runs_whose_errors_average_out():
     problem, errors = measured(A, truth, 3.0), []
     for run_length in (0, 5):
         oracle = Oracle(truth, lambda sigma: 0.01 + 0 * sigma)
-        errors.append(gap(FIRE(nfe=23, run_length=run_length, flips=False)(problem, oracle), truth))
+        solver = FIRE(nfe=23, run_length=run_length, variance="prior", quiet=0, flips=False)
+        errors.append(gap(solver(problem, oracle), truth))
         assert len(oracle.calls) == 23
     assert errors[1] == pytest.approx(errors[0] / 2, rel=0.1)
