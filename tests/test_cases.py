@@ -1,5 +1,6 @@
 """Full-size scans with default settings, scored by the script that comes with them."""
 
+import json
 import runpy
 
 import numpy as np
@@ -8,14 +9,14 @@ import pytest
 from ddfire_med.cli import main
 
 FLOORS = {
-    "mri/lines4.h5": 36.7,
-    "mri/lines8.h5": 29.4,
-    "mri/radial32.cfl": 32.6,
-    "ct/views60.npy": 35.4,
-    "ct/views20.npy": 31.6,
-    "ct/arc120.npy": 29.7,
-    "ct/lowdose.npy": 32.4,
-    "ct/disc30.npy": 32.6,
+    "mri/lines4.h5": 38.3,
+    "mri/lines8.h5": 30.3,
+    "mri/radial32.cfl": 33.4,
+    "ct/views60.npy": 36.3,
+    "ct/views20.npy": 32.5,
+    "ct/arc120.npy": 31.4,
+    "ct/lowdose.npy": 33.5,
+    "ct/disc30.npy": 35.0,
 }
 
 
@@ -30,3 +31,4 @@ def test_case_reaches_its_floor(name, shared, tmp_path):
         np.load(tmp_path / f"{path.stem}.npy"), reference
     )
     assert psnr >= FLOORS[name]
+    assert json.loads((tmp_path / f"{path.stem}.json").read_text())["doubt"] is None

@@ -45,8 +45,9 @@ show({f"estimate {n + 1}": calls[n][2] for n in picked}, (-1, 1), x)
 # ## The variance estimate
 #
 # The data step must know how wrong the denoiser is. The paper reads that from the residual `y - A x`, which
-# is unbiased if the error is white. Late in a run the error lies in the fine detail that the blur hides, and
-# the residual misses it. The network's own variance map misses less, so our default starts from that.
+# is unbiased if the error is white. It is not: early on it lies at the low frequencies that the blur passes,
+# and the residual overstates it. The network's own map says where in the image the error lies, but is too
+# sure of itself. Our default takes that map and widens it.
 
 # %%
 curves = {

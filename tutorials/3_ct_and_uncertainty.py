@@ -49,11 +49,11 @@ print(result.record["data_residual"], wrong.record["data_residual"], wrong.recor
 # %% [markdown]
 # ## Low dose
 #
-# With 300 photons a ray, many detectors count nothing, and the logarithm is biased. By default counts keep
+# With 80 photons a ray, many detectors count nothing, and the logarithm is biased. By default counts keep
 # their Poisson likelihood; `glm=False` takes the logarithm first.
 
 # %%
-counts, geometry, truth = CTSimulation(beam="fan", views=SIDE, photons=300).measure(volume)
+counts, geometry, truth = CTSimulation(beam="fan", views=SIDE, photons=80).measure(volume)
 print(f"{np.mean(counts == 0):.0%} of the counts are zero")
 images = {"logarithm": solve(nfe=CALLS, glm=False).image, "Poisson": solve(nfe=CALLS).image}
 show({"truth": truth, "fbp": solve(solver="fbp").image, **images}, window, truth)
