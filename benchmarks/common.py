@@ -20,6 +20,7 @@ from skimage.transform import resize
 
 from ddfire_med import Reconstruction, load_prior, reconstruct
 from ddfire_med.evaluation import sampling, simulate
+from ddfire_med.evaluation.references import read_any
 from ddfire_med.evaluation.simulate_ct import CTSimulation
 from ddfire_med.io.volume import Volume
 
@@ -125,6 +126,12 @@ CASES += [f"ct/{name}.npy" for name in ("views60", "views20", "arc120", "lowdose
 def score(image: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
     """PSNR and SSIM, by the script that comes with the cases."""
     return runpy.run_path(str(SHARED / "cases/score.py"))["score"](image, reference)
+
+
+def photo_crops() -> torch.Tensor:
+    """Four of 128 x 128, from -1 to 1."""
+    paths = sorted(SHARED.glob("real/photos/*.png"))[::2]
+    return torch.from_numpy(np.stack([read_any(path).image[:, 64:192, 64:192] for path in paths])) / 127.5 - 1
 
 
 def truth(modality: str, slices: Sequence[int]) -> np.ndarray:

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.common import SHARED, head, row
+from benchmarks.common import head, photo_crops, row
 from ddfire_med import Prior, Problem, load_prior
-from ddfire_med.evaluation.references import read_any
 from ddfire_med.evaluation.tasks import TASKS
 from ddfire_med.solvers import make_solver
 
@@ -55,10 +54,7 @@ def theirs(name: str, problem: Problem, prior: Prior, **options: float) -> Tenso
 
 
 def main(device: torch.device) -> None:
-    photos = [
-        read_any(path).image[:, 64:192, 64:192] for path in sorted(SHARED.glob("real/photos/*.png"))[::2]
-    ]
-    x, prior = torch.from_numpy(np.stack(photos)).to(device) / 127.5 - 1, load_prior("rgb", device)
+    x, prior = photo_crops().to(device), load_prior("rgb", device)
 
     def psnr(solve: Callable[..., Tensor], *arguments: object, **options: float) -> float:
         error = (solve(*arguments, **options).clamp(-1, 1) - x) / 2

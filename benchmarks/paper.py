@@ -8,9 +8,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from benchmarks.common import SHARED, head, row
+from benchmarks.common import head, photo_crops, row
 from ddfire_med import FIRE, DDfire, Problem, load_prior
-from ddfire_med.evaluation.references import read_any
 from ddfire_med.evaluation.tasks import TASKS
 from ddfire_med.solvers.fire import residual_variance
 from ddfire_operators import Composed, Diagonal
@@ -19,10 +18,7 @@ BUDGETS = (10, 20, 50)
 
 
 def main(device: torch.device) -> None:
-    photos = [
-        read_any(path).image[:, 64:192, 64:192] for path in sorted(SHARED.glob("real/photos/*.png"))[::2]
-    ]
-    x, prior = torch.from_numpy(np.stack(photos)).to(device) / 127.5 - 1, load_prior("rgb", device)
+    x, prior = photo_crops().to(device), load_prior("rgb", device)
 
     def error(estimate: Tensor) -> float:
         return float((estimate - x).square().mean())

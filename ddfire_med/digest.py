@@ -1,4 +1,4 @@
-"""The fingerprint by which records name an input or a prior."""
+"""The hash by which a record knows its result and its prior."""
 
 import hashlib
 from collections.abc import Iterable

@@ -52,12 +52,9 @@ class Destination:
         output = self._earlier.get("output", {})
         if output.get("fingerprint") != fingerprint:
             return None
-        paths = {self.folder / name: digest for name, digest in output["sha256"].items()}
-        return (
-            self._earlier
-            if all(p.exists() and digest(files_of(p)) == sha for p, sha in paths.items())
-            else None
-        )
+        paths = {self.folder / name: sha for name, sha in output["sha256"].items()}
+        intact = all(path.exists() and digest(files_of(path)) == sha for path, sha in paths.items())
+        return self._earlier if intact else None
 
     def write(
         self,

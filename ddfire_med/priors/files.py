@@ -1,6 +1,5 @@
 """Our own priors: safetensors files that describe themselves."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from ddfire_med.digest import digest
 from ddfire_med.errors import InputError, explain
 from ddfire_med.priors.network import UNet
 from ddfire_med.priors.precision import fastest_dtype
@@ -46,10 +46,7 @@ def read_prior(path: Path, device: torch.device, dtype: torch.dtype | None = Non
 
     dtype = dtype or fastest_dtype(device)
     network.to(device, dtype, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
-    with path.open("rb") as stream:
-        return TrainedPrior(
-            network, description, path.stem, hashlib.file_digest(stream, "sha256").hexdigest()
-        )
+    return TrainedPrior(network, description, path.stem, digest([path]))
 
 
 def write_prior(

@@ -71,6 +71,7 @@ class Training:
         refuse_to_replace([out], [Path(self.init)] if self.init else [], overwrite)
         out.parent.mkdir(parents=True, exist_ok=True)
         network, description = self._network()
+        initial = [each.detach().clone() for each in network.parameters()]
         with _processes(device) as rank:
             say = tell if rank == 0 else lambda text: None
             training, held = data.split(data.load(folders, self.modality, say), self.validation, self.seed)
@@ -90,8 +91,8 @@ class Training:
                         torch.save(learner.state() | {"job": job}, draft)
         if rank:
             return
-        for trained, start in zip(learner.average.parameters(), self._network()[0].parameters(), strict=True):
-            trained.data.lerp_(start.data.to(device), 1 - self.blend)
+        for trained, start in zip(learner.average.parameters(), initial, strict=True):
+            trained.data.lerp_(start.to(device), 1 - self.blend)
         after = self._errors(learner.average, description, checks)
         for kind in after:
             where = "in fire" if self.iterates else f"at sigma {kind}"
